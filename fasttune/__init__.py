@@ -1,0 +1,22 @@
+"""Exact, fast hyperparameter tuning. The public names load on first use, to keep start-up short."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULE_OF = {
+    "BM25KNNClassifier": "text.classifier",
+    "FastGridSearchCV": "search.cv",
+    "FastRandomizedSearchCV": "search.cv",
+    "register_sweep": "search.sweep",
+}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'fasttune' has no attribute {name!r}")
+    return getattr(import_module(f"fasttune.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

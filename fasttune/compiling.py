@@ -1,0 +1,53 @@
+"""How the package's loops are compiled: Numba's options, its cache, and the first-run notice."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+from numba.core import event
+from numba.extending import register_jitable
+
+# Without the runtime (_nrt), a call does not count references to each array that it is passed.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a loop that Python calls. It frees the GIL, and its caller allocates its arrays."""
+    return _cached(function, _OPTIONS)
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """Like `kernel`, for a loop that makes arrays of its own."""
+    return _cached(function, _OPTIONS | {"_nrt": True})
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a step for kernels alone. Calling it from Python runs it uncompiled."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # No folder can hold the cache, so each process compiles for itself.
+        return njit(**options)(function)
+
+
+class _Notice(event.Listener):
+    """Says once why the first call is slow."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("fasttune."):
+            self.given = True
+            logging.getLogger("fasttune").warning(
+                "Compiling fasttune's inner loops for this processor. It takes a few seconds, once."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,1 @@
+"""Hyperparameter search that shares work between candidates."""

@@ -1,0 +1,81 @@
+"""The package's one BM25 formula, its one order of summing, and its one order of neighbours.
+
+With x = k1·(1 − b + b·L) for a document of relative length L, the paper's equation 2 is
+
+    (k1 + 1) · Σ_v A_v · v / (v + x)
+
+where A_v sums query count × idf over the shared words that the document holds v times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttune.compiling import inlined
+from fasttune.text.index import Documents
+
+QUANTUM = 2.0**-30
+# The key of an empty place in a list of neighbours: similarity −∞, row −1.
+NO_NEIGHBOUR = -0x7F800001 << 32
+
+
+class Overlap(NamedTuple):
+    """Room for what a query shares with one document; as long as the longest document, plus 1."""
+
+    counts: np.ndarray  # v
+    weights: np.ndarray  # A_v
+
+
+@inlined
+def find_overlap(query_weights: np.ndarray, documents: Documents, row: int, out: Overlap) -> int:
+    """Write each v and its A_v, and return how many there are.
+
+    `query_weights` holds query count × idf for every term, so 0 for those not in the query.
+    """
+    size = 0
+    count = weight = 0.0
+    for entry in range(np.uint64(documents.starts[row]), np.uint64(documents.starts[row + 1])):
+        if documents.counts[entry] != count:
+            out.counts[size], out.weights[size] = count, weight
+            size += weight != 0
+            count, weight = documents.counts[entry], 0.0
+        weight += query_weights[documents.terms[entry]]
+    out.counts[size], out.weights[size] = count, weight
+    return size + (weight != 0)
+
+
+@inlined
+def damping(k1: float, b: float, relative_length: float) -> float:
+    """x, the count at which a word earns half of the most that it can."""
+    return k1 * (1 - b + b * relative_length)
+
+
+@inlined
+def share(count: float, weight: float, x: float) -> float:
+    """One term of the sum over v. Add them in the order of `find_overlap`, starting from 0."""
+    return weight * count / (count + x)
+
+
+@inlined
+def finish(total: float, k1: float) -> np.float32:
+    """The similarity, rounded so that the last bits of a sum do not decide a tie."""
+    return np.float32(np.rint((k1 + 1) * total / QUANTUM) * QUANTUM + 0.0)
+
+
+@inlined
+def rank_key(similarity: np.float32, row: int) -> np.int64:
+    """An integer that is larger for the nearer neighbour: more similar, or else the earlier row."""
+    bits = np.int64(np.float32(similarity).view(np.int32))
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (0xFFFFFFFF - np.int64(row))
+
+
+@inlined
+def key_row(key: np.int64) -> np.int32:
+    """The training row in a `rank_key`, or in an array of them."""
+    return np.int32(~key)
+
+
+@inlined
+def key_similarity(key: np.int64) -> np.float32:
+    """The similarity in a `rank_key`, or in an array of them."""
+    return np.int32((key >> 32) ^ ((key >> 63) & 0x7FFFFFFF)).view(np.float32)
