@@ -7,6 +7,7 @@ _MODULE_OF = {
     "BM25KNNClassifier": "text.classifier",
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",
+    "load_dataset": "files.datasets",
     "register_sweep": "search.sweep",
 }
 __all__ = sorted(_MODULE_OF)

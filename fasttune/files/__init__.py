@@ -1,0 +1,1 @@
+"""Users' tables in, predictions out, saved models and named data sets."""

@@ -1,0 +1,69 @@
+"""Opening users' files, and saying plainly why one cannot be read."""
+
+import codecs
+import gzip
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TextIO
+
+AnyPath = str | os.PathLike[str]
+
+MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_ARCHIVE_FILES = 2_000_000
+MAX_LINE_CHARACTERS = 64 * 2**20
+
+
+def open_bytes(path: AnyPath) -> IO[bytes]:
+    return gzip.open(path) if os.fspath(path).lower().endswith(".gz") else open(path, "rb")  # type: ignore[return-value]
+
+
+def as_text_stream(stream: IO[bytes], encoding: str | None) -> TextIO:
+    """Decode a stream, dropping a UTF-8 byte-order mark and leaving line ends as they are."""
+    try:
+        name = codecs.lookup(encoding or "utf-8").name
+        return io.TextIOWrapper(stream, "utf-8-sig" if name == "utf-8" else name, newline="")
+    except LookupError:
+        stream.close()
+        raise ValueError(
+            f"--encoding {encoding} is not a known encoding; try cp1252, latin-1 or utf-16"
+        ) from None
+
+
+def lines_of(stream: TextIO) -> Iterator[str]:
+    """The lines of a stream, refusing an endless one before it fills the memory."""
+    while line := stream.readline(MAX_LINE_CHARACTERS):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise ValueError(f"a line is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+        yield line
+
+
+def check_archive(archive: zipfile.ZipFile) -> None:
+    """Refuse an archive by its table of contents; `zipfile` never unpacks more than that says."""
+    members = archive.infolist()
+    if len(members) > MAX_ARCHIVE_FILES:
+        raise ValueError(f"it holds more than the limit of {MAX_ARCHIVE_FILES:,} files")
+    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
+    if any(member.flag_bits & 1 for member in members):
+        raise ValueError("it is protected by a password; unpack it first")
+
+
+@contextmanager
+def naming(name: AnyPath) -> Iterator[None]:
+    """Turn whatever a bad file raises into a ValueError that names the file and the cause."""
+    try:
+        yield
+    except UnicodeError as error:
+        encoding = getattr(error, "encoding", "the given encoding's").upper()
+        raise ValueError(
+            f"{name}: it is not {encoding} text. Name its encoding with --encoding "
+            "(Windows saves cp1252, or utf-16 for 'Unicode'), or save it as UTF-8"
+        ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise ValueError(f"{name}: the archive is cut off or damaged ({error})") from None
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
