@@ -1,0 +1,11 @@
+"""Both publications' measurements as tidy rows, and the running of the notebooks."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent.parent
+# A wheel carries notebooks/ and data/results/ inside the package; a clone has them beside it.
+PROJECT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
+NOTEBOOKS = PROJECT / "notebooks"
+RESULTS = Path("data", "results")
+DEFAULT_OUT = "reproduced"
+PROFILES = ("quick", "paper", "talk")
