@@ -27,7 +27,23 @@ class Sweep(NamedTuple):
 
 _SWEEPS: dict[type, Sweep] = {}
 # Our own sweeps load only when their learner is searched: its class name -> module in `sweeps`.
-_BUILT_IN: dict[str, str] = {}
+_BUILT_IN: dict[str, str] = {
+    "C45Classifier": "c45",
+    "ComplementNB": "naive_bayes",
+    "ExtraTreesClassifier": "forests",
+    "ExtraTreesRegressor": "forests",
+    "GradientBoostingClassifier": "boosting",
+    "GradientBoostingRegressor": "boosting",
+    "HistGradientBoostingClassifier": "boosting",
+    "HistGradientBoostingRegressor": "boosting",
+    "KNeighborsClassifier": "neighbors",
+    "MultinomialNB": "naive_bayes",
+    "RandomForestClassifier": "forests",
+    "RandomForestRegressor": "forests",
+    "SVC": "svm",
+
+    "BM25KNNClassifier": "bm25",
+}
 
 
 def register_sweep(

@@ -22,6 +22,7 @@ class Index(NamedTuple):
     """Training documents, with the statistics that come from them alone."""
 
     documents: Documents
+    df: np.ndarray  # (terms,) how many documents hold each
     idf: np.ndarray  # (terms,) 0 for a term that no training document holds
     relative_lengths: np.ndarray  # (rows,) length ÷ average length
 
@@ -116,4 +117,4 @@ def build_index(documents: Documents, idf: str) -> Index:
     df = np.bincount(documents.terms, minlength=documents.n_terms)
     weights = np.zeros(documents.n_terms)
     weights[df > 0] = IDF[idf](len(documents.lengths), df[df > 0])
-    return Index(documents, weights, documents.lengths / documents.lengths.mean())
+    return Index(documents, df, weights, documents.lengths / documents.lengths.mean())

@@ -1,0 +1,260 @@
+"""The nearest-neighbour classifier on BM25 similarity."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from fasttune.text.index import IDF, Documents, as_documents, as_matrix, build_index, take
+from fasttune.text.inputs import as_texts, refuse_missing_labels
+from fasttune.text.neighbors import Searcher
+from fasttune.text.similarity import damping, key_row, key_similarity, share
+from fasttune.text.tokens import Tokenizer, count_terms
+from fasttune.text.votes import Ballots, elect, probabilities
+
+LARGEST_COUNT = 1e12  # Beyond this the bounds, which are float32, could overflow.
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "k1": (lambda k1: isinstance(k1, Real) and 0 <= float(k1) <= 1e100, "a number from 0 to 1e100"),
+    "b": (lambda b: isinstance(b, Real) and 0 <= float(b) <= 1, "a number from 0 to 1"),
+    "n_neighbors": (lambda n: isinstance(n, Integral) and int(n) >= 1, "an integer of at least 1"),
+    "weights": (lambda name: name in ("similarity", "uniform"), "'similarity' or 'uniform'"),
+    "idf": (lambda name: name in tuple(IDF), "'lucene', 'robertson' or 'atire'"),
+    "stop_words": (lambda w: w is None or isinstance(w, Iterable), "'english', a list or None"),
+    "tokenizer": (lambda split: split is None or callable(split), "a function or None"),
+    "n_jobs": (lambda n: n is None or (isinstance(n, Integral) and n != 0), "an integer or None"),
+}
+
+
+def check_parameters(params: Mapping[str, Any]) -> None:
+    """Raise a ValueError that names the first parameter with an invalid value."""
+    for name, value in params.items():
+        is_valid, expected = _RULES[name]
+        if not is_valid(value):
+            raise ValueError(f"{name} must be {expected}, not {value!r}.")
+
+
+class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
+    """Label a text by the vote of the training texts that are most similar to it under BM25.
+
+    X is a list, array, Series or one-column DataFrame of texts, or a matrix of term counts. Only
+    training texts that share a word with the query vote; with none, the class shares decide.
+
+    Parameters
+    ----------
+    k1 : float, default=1.2
+        How slowly repeats of a word stop adding to the similarity. At 0 only presence counts.
+    b : float, default=0.75
+        How much a long text is discounted, from 0 to 1.
+    n_neighbors : int, default=5
+        How many texts vote.
+    weights : {"similarity", "uniform"}, default="similarity"
+        Whether a vote counts as much as the voter's similarity, or 1.
+    idf : {"lucene", "robertson", "atire"}, default="lucene"
+        The inverse document frequency. "robertson" is negative for very common words, so it needs
+        a stop list.
+    stop_words : "english", list of str or None, default=None
+        Tokens to leave out.
+    tokenizer : callable or None, default=None
+        Turns one text into its tokens, in place of the default's splitting and case folding.
+    n_jobs : int or None, default=None
+        Threads for prediction.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    labels_ : ndarray of shape (rows,), each training row's place in `classes_`
+    counts_ : sparse array of shape (rows, terms)
+    vocabulary_ : sorted list of the terms, or None if fitted on counts
+    """
+
+    def __init__(
+        self,
+        k1: float = 1.2,
+        b: float = 0.75,
+        n_neighbors: int = 5,
+        weights: str = "similarity",
+        idf: str = "lucene",
+        stop_words: str | Iterable[str] | None = None,
+        tokenizer: Tokenizer | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.k1 = k1
+        self.b = b
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.idf = idf
+        self.stop_words = stop_words
+        self.tokenizer = tokenizer
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Count the training texts' words. The index is built at the first prediction."""
+        check_parameters({name: getattr(self, name) for name in _RULES})
+        refuse_missing_labels(y)
+        for stale in ("_laid_out", "_column_of", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(stale, None)
+        texts = as_texts(X)
+        if texts is None:
+            counts, vocabulary = self._check_counts(X, reset=True), None
+        else:
+            counts, vocabulary = count_terms(texts, self.tokenizer, self.stop_words)
+        if not counts.data.any():
+            raise ValueError("Every training text is empty or holds only stop words.")
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(counts, y)
+        labels, classes = pd.factorize(y.astype(object) if y.dtype.kind == "U" else y, sort=True)
+        self.classes_ = classes.astype(y.dtype)
+        check_classification_targets(self.classes_[:20] if y.dtype.kind in "UO" else y)
+        self.labels_, self.counts_, self.vocabulary_ = labels.astype(np.int32), counts, vocabulary
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the most votes; of equals, the first in `classes_`."""
+        queries, searcher = self.as_documents(X), self._searcher(self.n_neighbors)
+        ballots = Ballots(
+            np.array([0]), np.array([searcher.n_neighbors]), np.array([self.weights != "uniform"])
+        )
+        winners = self._in_parts(partial(find_winners, searcher, self.labels_, ballots), queries)
+        return self.classes_[winners[:, 0]]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's share of the vote, as an array of shape (queries, classes)."""
+        neighbors = self._neighbors(self.as_documents(X), self.n_neighbors)
+        return probabilities(*neighbors, self.labels_, self.weights != "uniform")
+
+    def kneighbors(self, X: Any, n_neighbors: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Similarities and training rows, nearest first, each of shape (queries, n_neighbors).
+
+        Where fewer texts are related, the similarities end in NaN and the rows in -1.
+        """
+        n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
+        similarities, rows = self._neighbors(self.as_documents(X), n_neighbors)
+        missing = ((0, 0), (0, n_neighbors - rows.shape[1]))
+        return (
+            np.pad(similarities, missing, constant_values=np.nan),
+            np.pad(rows, missing, constant_values=-1),
+        )
+
+    def explain(self, X: Any, n_neighbors: int | None = None) -> pd.DataFrame:
+        """One row for each query, neighbour and shared word, with the largest shares first.
+
+        The columns are query, rank, neighbor (its training row), label, similarity, word and
+        share. A neighbour's shares add up to its similarity. After a fit on counts, a word is a
+        column number.
+        """
+        queries = self.as_documents(X)
+        n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
+        similarities, rows = self._neighbors(queries, n_neighbors)
+        index = self._searcher(n_neighbors).index
+        query, rank = np.nonzero(rows >= 0)
+        neighbor = rows[query, rank]
+        asked, held = as_matrix(queries).sorted_indices()[query], self.counts_[neighbor]
+        in_query, in_neighbor = asked.multiply(held > 0).tocoo(), held.multiply(asked > 0).tocoo()
+        pair, term = in_query.coords
+        x = damping(self.k1, self.b, index.relative_lengths[neighbor[pair]])
+        words = self.vocabulary_
+        table = pd.DataFrame(
+            {
+                "query": query[pair],
+                "rank": rank[pair] + 1,
+                "neighbor": neighbor[pair],
+                "label": self.classes_[self.labels_[neighbor[pair]]],
+                "similarity": similarities[query, rank][pair],
+                "word": term if words is None else [words[column] for column in term.tolist()],
+                "share": (self.k1 + 1)
+                * share(in_neighbor.data, in_query.data * index.idf[term], x),
+            }
+        )
+        return table.iloc[np.lexsort((-table["share"], pair))].reset_index(drop=True)
+
+    def _check_counts(self, X: Any, reset: bool) -> sparse.csr_array:
+        checked = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+        counts = sparse.csr_array(checked, copy=True)
+        counts.sum_duplicates()
+        if counts.data.min(initial=0) < 0:
+            raise ValueError("Negative values in data passed as X: term counts cannot be negative.")
+        if counts.data.max(initial=0) > LARGEST_COUNT:
+            raise ValueError(f"X holds a term count above the limit of {LARGEST_COUNT:g}.")
+        return counts
+
+    def as_documents(self, X: Any) -> Documents:
+        """Texts or counts as the compiled search takes them, without the unknown words."""
+        check_is_fitted(self)
+        texts = as_texts(X)
+        if (texts is None) != (self.vocabulary_ is None):
+            expected = "term counts" if self.vocabulary_ is None else "texts"
+            raise ValueError(f"This model was fitted on {expected}, so X must hold {expected}.")
+        if texts is None:
+            return as_documents(self._check_counts(X, reset=False))
+        counts, words = count_terms(texts, self.tokenizer)
+        columns = np.array([self._column_of.get(word, -1) for word in words], np.int32)
+        columns = columns[counts.indices]
+        known = (counts.data * (columns >= 0), columns.clip(min=0), counts.indptr)
+        return as_documents(sparse.csr_array(known, shape=(len(texts), self.counts_.shape[1])))
+
+    @cached_property
+    def _column_of(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(self.vocabulary_ or ())}
+
+    def _searcher(self, n_neighbors: int) -> Searcher:
+        """The index for the present parameters, which may have been set since `fit`."""
+        setting = {"k1": self.k1, "b": self.b, "n_neighbors": n_neighbors, "idf": self.idf}
+        check_parameters(setting | {"weights": self.weights})
+        built_for, searcher = vars(self).get("_laid_out", (None, None))
+        if built_for != setting:
+            index = build_index(as_documents(self.counts_), self.idf)
+            k1, b = np.array([self.k1], float), np.array([self.b], float)
+            searcher = Searcher.build(index, k1, b, int(n_neighbors))
+            self._laid_out = setting, searcher
+        return searcher
+
+    def _neighbors(self, queries: Documents, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+        keys = self._in_parts(partial(find_keys, self._searcher(n_neighbors)), queries)[:, :, 0]
+        rows = key_row(keys).astype(np.intp)
+        return np.where(rows < 0, np.nan, key_similarity(keys).astype(np.float64)), rows
+
+    def _in_parts(self, work: Callable[[Documents], np.ndarray], queries: Documents) -> np.ndarray:
+        n_queries = len(queries.lengths)
+        n_parts = min(4 * effective_n_jobs(self.n_jobs), n_queries // 256)
+        if n_parts <= 4:
+            return work(queries)
+        parts = (take(queries, rows) for rows in np.array_split(np.arange(n_queries), n_parts))
+        return np.concatenate(Parallel(self.n_jobs, prefer="threads")(map(delayed(work), parts)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: state[name] for name in state if name not in ("_laid_out", "_column_of")}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.classifier_tags.poor_score = True  # The checks' blobs are not word counts.
+        return tags
+
+
+def find_keys(searcher: Searcher, queries: Documents) -> np.ndarray:
+    """All the queries' lists, as one (queries, rank, point) array."""
+    none = np.empty((0, searcher.n_neighbors, len(searcher.points.k1)), np.int64)
+    return np.concatenate([none, *searcher.search(queries)])
+
+
+def find_winners(
+    searcher: Searcher, labels: np.ndarray, ballots: Ballots, queries: Documents
+) -> np.ndarray:
+    """The (queries, candidates) predicted class numbers."""
+    return elect(searcher.search(queries), len(queries.lengths), labels, ballots)
