@@ -5,9 +5,11 @@ from typing import Any
 
 _MODULE_OF = {
     "BM25KNNClassifier": "text.classifier",
+    "C45Classifier": "c45.classifier",
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",
     "load_dataset": "files.datasets",
+    "plot_search": "report.plots",
     "register_sweep": "search.sweep",
 }
 __all__ = sorted(_MODULE_OF)

@@ -1,0 +1,1 @@
+"""Quinlan's C4.5, release 8."""
