@@ -41,7 +41,6 @@ _BUILT_IN: dict[str, str] = {
     "RandomForestClassifier": "forests",
     "RandomForestRegressor": "forests",
     "SVC": "svm",
-
     "BM25KNNClassifier": "bm25",
 }
 
