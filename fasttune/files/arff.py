@@ -62,7 +62,10 @@ def arff_batches(stream: TextIO, size: int | None) -> Iterator[Table]:
     wide = first[1].startswith("{") and len(attributes) > MAX_DENSE_ATTRIBUTES
     lines = chain([first], lines)
     while batch := list(islice(lines, size)):
-        yield (_sparse_table if wide else _dense_table)(batch, attributes)
+        table = (_sparse_table if wide else _dense_table)(batch, attributes)
+        if attributes[-1].kind == "nominal":
+            table.usual_label = attributes[-1].name
+        yield table
 
 
 def _content_lines(stream: TextIO) -> Iterator[Line]:

@@ -14,6 +14,9 @@ AnyPath = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_ARCHIVE_FILES = 2_000_000
+# Real tables and texts pack to a tenth or so. Small archives may pack as they like.
+MAX_PACKING_RATIO, SMALL_ARCHIVE_BYTES = 200, 256 * 2**20
+MAX_NESTING = 32
 MAX_LINE_CHARACTERS = 64 * 2**20
 
 
@@ -46,10 +49,26 @@ def check_archive(archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
     if len(members) > MAX_ARCHIVE_FILES:
         raise ValueError(f"it holds more than the limit of {MAX_ARCHIVE_FILES:,} files")
-    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
+    _check_packing(sum(m.compress_size for m in members), sum(m.file_size for m in members))
     if any(member.flag_bits & 1 for member in members):
         raise ValueError("it is protected by a password; unpack it first")
+
+
+def check_gzip(path: AnyPath) -> None:
+    """A gzip file does not state its size, so unpack enough to see how tightly it is packed."""
+    with open(path, "rb") as packed, gzip.open(packed) as stream:
+        while packed.tell() * MAX_PACKING_RATIO <= SMALL_ARCHIVE_BYTES and stream.read(2**20):
+            _check_packing(packed.tell(), stream.tell())
+
+
+def _check_packing(packed: int, unpacked: int) -> None:
+    if unpacked > MAX_UNPACKED_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
+    if unpacked > max(SMALL_ARCHIVE_BYTES, packed * MAX_PACKING_RATIO):
+        raise ValueError(
+            f"it unpacks to more than the limit of {MAX_PACKING_RATIO} times its size; "
+            "if you trust it, unpack it first"
+        )
 
 
 @contextmanager
@@ -60,7 +79,7 @@ def naming(name: AnyPath) -> Iterator[None]:
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "the given encoding's").upper()
         raise ValueError(
-            f"{name}: it is not {encoding} text. Name its encoding with --encoding "
+            f"{name}: it is binary, or not {encoding} text. Name its encoding with --encoding "
             "(Windows saves cp1252, or utf-16 for 'Unicode'), or save it as UTF-8"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:

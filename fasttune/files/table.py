@@ -25,8 +25,10 @@ class Table:
     frame: pd.DataFrame
     sparse: SparseColumns | None = None
     notes: list[str] = field(default_factory=list)
-    # The decimal mark, once a cell of the file has shown it.
+    # The decimal mark, if the file's first rows show it.
     decimal: str | None = None
+    # The column that holds the class by the format's own custom.
+    usual_label: str | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -36,6 +38,7 @@ class Table:
         sparse = self.sparse and self.sparse._replace(values=self.sparse.values[rows])
         return replace(self, frame=self.frame.iloc[rows], sparse=sparse)
 
-    def note(self, sentence: str) -> None:
-        if sentence not in self.notes:
+    def note(self, sentence: str, topic: str | None = None) -> None:
+        """Add a note, unless one begins with `topic` already: batches must not repeat it."""
+        if not any(note.startswith(topic or sentence) for note in self.notes):
             self.notes.append(sentence)

@@ -1,0 +1,94 @@
+"""A folder or zip with one text a file, and one subfolder a class."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import pandas as pd
+
+from fasttune.files.columns import listing
+from fasttune.files.opening import MAX_NESTING, as_text_stream, lines_of, naming
+from fasttune.files.table import Table
+
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".parquet", ".xlsx", ".xls")
+
+
+def files_under(folder: Path) -> Iterator[str]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        inside = Path(parent).relative_to(folder)
+        _check_nesting(inside.parts)
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from ((inside / name).as_posix() for name in files)
+
+
+def without_clutter(names: Iterable[str]) -> list[str]:
+    """Files in order, without those that operating systems leave behind."""
+    kept = []
+    for name in names:
+        parts = _parts(name)
+        _check_nesting(parts)
+        if not name.endswith(("/", "\\")) and not any(p[0] == "." or p in _CLUTTER for p in parts):
+            kept.append(name)
+    return sorted(kept, key=_parts)
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return PurePosixPath(name.replace("\\", "/")).parts
+
+
+def _check_nesting(parts: tuple[str, ...]) -> None:
+    if len(parts) > MAX_NESTING:
+        raise ValueError(f"its folders are nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def folder_batches(
+    names: list[str], open_file: Callable[[str], IO[bytes]], size: int | None, encoding: str | None
+) -> Iterator[Table]:
+    if not names:
+        raise ValueError("it is empty: there are no files")
+    if tables := [name for name in names if name.lower().endswith(TABLE_SUFFIXES)]:
+        depth = len(_parts(tables[0]))
+        if all(len(_parts(name)) <= depth for name in names):
+            raise ValueError(
+                f"it holds tables, not one text a file; name one of {listing(tables, 5)}"
+            )
+    labels, notes = _labels(names), []
+    if labels:
+        if beside := [name for name in names if name not in labels]:
+            notes.append(f"Skipped {listing(beside, 5)}, outside the folders of the classes.")
+        names = list(labels)
+    step = size or len(names)
+    for start in range(0, len(names), step):
+        batch = names[start : start + step]
+        columns = {"file": batch, "text": [_read(name, open_file, encoding) for name in batch]}
+        if labels:
+            columns["label"] = [labels[name] for name in batch]
+        rows = range(start + 1, start + 1 + len(batch))
+        yield Table(pd.DataFrame(columns, rows, dtype=object), notes=notes)
+
+
+def _labels(names: list[str]) -> dict[str, str]:
+    """Each file's class: its folder at the first level that has several. None has any if flat."""
+    paths = {name: _parts(name) for name in names}
+    for depth in range(MAX_NESTING):
+        labels = {name: parts[depth] for name, parts in paths.items() if len(parts) > depth + 1}
+        classes = set(labels.values())
+        if len(classes) != 1:
+            break
+    if classes and {name.lower() for name in classes} <= _SPLIT_NAMES:
+        raise ValueError(f"its folders {listing(sorted(classes))} are splits; name one of them")
+    return labels
+
+
+def _read(name: str, open_file: Callable[[str], IO[bytes]], encoding: str | None) -> str:
+    with naming(name), as_text_stream(open_file(name), encoding) as stream:
+        text = "".join(lines_of(stream))
+        if text.count("\0") > 3:
+            raise ValueError("it is a binary file, not a text")
+        return text
