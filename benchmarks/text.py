@@ -1,0 +1,200 @@
+"""BM25-kNN beside its peers. docs/benchmarks.md has the method and the figures.
+
+python benchmarks/text.py CORPORA [--only grid tokens ...] [--corpus bbc ...]
+
+CORPORA is a folder of NAME.csv.gz files with the columns text and label.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import uniform
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
+from text_peers import Bm25sClassifier, expert_loop
+from threadpoolctl import threadpool_limits
+from timing import best_times, describe_machine, report
+
+from fasttune import BM25KNNClassifier, FastGridSearchCV, FastRandomizedSearchCV, load_dataset
+from fasttune.text.tokens import count_terms
+
+TENTHS = [i / 10 for i in range(10)]
+PAPER_GRID = {"k1": TENTHS, "b": TENTHS, "n_neighbors": list(range(3, 22, 2))}
+SEARCH = {"scoring": "f1_macro", "refit": False}
+
+
+def load(folder, name):
+    """Shuffled texts and class numbers."""
+    if name == "bbc":
+        bbc = load_dataset("bbc")
+        table = pd.DataFrame({"text": bbc.data, "label": bbc.target})
+    else:
+        table = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False)
+    table = table.sample(frac=1, random_state=0)
+    return table["text"].tolist(), pd.factorize(table["label"], sort=True)[0]
+
+
+def four_to_one(labels):
+    return np.split(np.arange(len(labels)), [len(labels) * 4 // 5])
+
+
+def against_expert(name, texts, labels, stop_words, idf, make_search, must, goal):
+    counts, _ = count_terms(texts, stop_words=stop_words)
+    train, test = four_to_one(labels)
+    search = make_search(
+        BM25KNNClassifier(weights="uniform", idf=idf), cv=[(train, test)], **SEARCH
+    )
+    results, theirs = search.fit(counts, labels).cv_results_, []
+
+    def peer():
+        data = counts[train], labels[train], counts[test], labels[test]
+        theirs[:] = expert_loop(*data, results["params"], idf)
+
+    slow, fast = best_times(peer, lambda: search.fit(counts, labels))
+    # The peer breaks ties its own way, so the scores are close and not equal.
+    gap = np.median(np.abs(theirs - results["mean_test_score"]))
+    assert gap < 0.02, f"the peer's scores differ by {gap}"
+    listed = "stop list" if stop_words else "no stop list"
+    report(f"{name}, {idf}, {listed}", f"{slow:.2f} s ÷ {fast:.4f} s", slow / fast, must, goal)
+
+
+def grid(name, texts, labels):
+    search = partial(FastGridSearchCV, param_grid=PAPER_GRID)
+    against_expert(name, texts, labels, None, "lucene", search, 50, 100)
+    against_expert(name, texts, labels, "english", "lucene", search, 50, 100)
+    against_expert(name, texts, labels, "english", "robertson", search, 40, 100)
+
+
+def random(name, texts, labels):
+    space = {"k1": uniform(0.2, 2.8), "b": uniform(0, 1), "n_neighbors": PAPER_GRID["n_neighbors"]}
+    search = partial(FastRandomizedSearchCV, param_distributions=space, n_iter=1000, random_state=0)
+    against_expert(
+        f"{name}, 1,000 random points", texts, labels, "english", "lucene", search, 50, None
+    )
+
+
+def wrapped(name, texts, labels):
+    sample = [
+        {k: [v] for k, v in s.items()} for s in ParameterSampler(PAPER_GRID, 3, random_state=0)
+    ]
+    peer = GridSearchCV(Bm25sClassifier(), sample, error_score="raise", **SEARCH)
+    ours = FastGridSearchCV(BM25KNNClassifier(), PAPER_GRID, **SEARCH)
+    slow, fast = best_times(lambda: peer.fit(texts, labels), lambda: ours.fit(texts, labels))
+    slow *= len(ParameterGrid(PAPER_GRID)) / len(sample)
+    detail = f"{slow:,.0f} s (scaled from {len(sample)} candidates) ÷ {fast:.3f} s"
+    report(f"{name}, GridSearchCV round bm25s", detail, slow / fast, 3000, 10_000)
+
+
+def tokens(name, texts, labels):
+    slow, fast = best_times(
+        lambda: CountVectorizer().fit_transform(texts), lambda: count_terms(texts)
+    )
+    report(f"{name}, CountVectorizer", f"{slow:.3f} s ÷ {fast:.3f} s", slow / fast, 2.5, 4)
+
+
+def single(name, texts, labels):
+    cut = len(four_to_one(labels)[0])
+    slow, fast = best_times(
+        lambda: Bm25sClassifier().fit(texts[:cut], labels[:cut]).predict(texts[cut:]),
+        lambda: BM25KNNClassifier().fit(texts[:cut], labels[:cut]).predict(texts[cut:]),
+    )
+    report(f"{name}, fit and predict, bm25s", f"{slow:.3f} s ÷ {fast:.3f} s", slow / fast, 1.5, 3)
+
+
+def threads(name, texts, labels):
+    counts, _ = count_terms(texts)
+    searches = (
+        FastGridSearchCV(BM25KNNClassifier(), PAPER_GRID, n_jobs=n, **SEARCH) for n in (1, 2)
+    )
+    one, two = best_times(*(partial(search.fit, counts, labels) for search in searches))
+    report(f"{name}, one thread ÷ two", f"{one:.3f} s ÷ {two:.3f} s", one / two, 1.7, 1.95)
+
+
+def in_new_process(code, *arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    return done.stdout.split()
+
+
+LARGE_SEARCH = """
+import re, sys, time, numpy as np, pandas as pd
+from fasttune import BM25KNNClassifier, FastGridSearchCV
+table = pd.read_csv(sys.argv[1], keep_default_na=False)
+grid = dict(k1=np.linspace(0.2, 12, 20), b=np.linspace(0, 1, 20), n_neighbors=range(1, 40, 2))
+started = time.perf_counter()
+search = FastGridSearchCV(BM25KNNClassifier(), grid, scoring="f1_macro", n_jobs=2)
+search.fit(table["text"], table["label"])
+# Linux's own count: getrusage would include the peak of the process that started this one.
+print(time.perf_counter() - started, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def memory(folder):
+    seconds, kilobytes = map(float, in_new_process(LARGE_SEARCH, folder / "tweeteval_emoji.csv.gz"))
+    detail = f"{seconds:.1f} s on two threads"
+    report("peak MB, 8,000 candidates on the tweets", detail, kilobytes * 1.024e-3, 1000, 600, True)
+
+
+FIRST_SEARCH = """
+import time
+from fasttune import BM25KNNClassifier, FastGridSearchCV
+search = FastGridSearchCV(BM25KNNClassifier(), {"k1": [1, 2]}, cv=2)
+started = time.perf_counter()
+search.fit(["a b", "b", "c", "c d"], [0, 0, 1, 1]).predict(["a"])
+print(time.perf_counter() - started)
+"""
+
+
+def compiling(folder):
+    with tempfile.TemporaryDirectory() as empty_cache:
+        first = float(in_new_process(FIRST_SEARCH, NUMBA_CACHE_DIR=empty_cache)[0])
+    (importing,) = best_times(lambda: in_new_process("import sklearn, pandas"), seconds=2)
+    detail = f"{first:.2f} s ÷ {importing:.2f} s"
+    report("first call ÷ importing scikit-learn and pandas", detail, first / importing, 12, 6, True)
+
+
+ALL = ["bbc", "ag_news", "20newsgroups", "banking77", "tweeteval_emoji"]
+PER_CORPUS = {
+    grid: ALL,
+    random: ["bbc", "banking77", "sms_spam"],
+    wrapped: ["bbc"],
+    tokens: ALL,
+    single: ALL,
+    threads: ALL,
+}
+
+
+def main():
+    names = [measure.__name__ for measure in (*PER_CORPUS, memory, compiling)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", type=Path)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--corpus", nargs="+", help="bbc, or a file's NAME")
+    options = parser.parse_args()
+    describe_machine("numba", "scikit-learn", "sparse_dot_topn", "bm25s")
+    warm_up = ["red fox", "red hen", "blue jay", "blue tit"] * 5, [0, 0, 1, 1] * 5
+    FastGridSearchCV(BM25KNNClassifier(), {"k1": [1, 2]}).fit(*warm_up)
+    if {"wrapped", "single"} & set(options.only):
+        Bm25sClassifier().fit(*warm_up).predict(["red"])
+    for measure, corpora in PER_CORPUS.items():
+        for name in (options.corpus or corpora) if measure.__name__ in options.only else ():
+            with threadpool_limits(1):
+                measure(name, *load(options.corpora, name))
+    for measure in (memory, compiling):
+        if measure.__name__ in options.only:
+            measure(options.corpora)
+
+
+if __name__ == "__main__":
+    main()
