@@ -9,8 +9,10 @@ _MODULE_OF = {
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",
     "load_dataset": "files.datasets",
+    "load_model": "files.models",
     "plot_search": "report.plots",
     "register_sweep": "search.sweep",
+    "save_model": "files.models",
 }
 __all__ = sorted(_MODULE_OF)
 

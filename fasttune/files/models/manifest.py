@@ -1,0 +1,94 @@
+"""What a model file says of itself. It is plain JSON, and is read before anything else."""
+
+import json
+import zipfile
+from importlib.metadata import version
+from typing import Any
+
+FORMAT, VERSION = "fasttune model", 1
+_MOST_BYTES = 2**24
+
+_HELD = {
+    "BM25KNNClassifier": "every training text's words and their counts, though not their order, "
+    "and its label",
+    "C45Classifier": "thresholds and category names from the training rows",
+    "KNeighborsClassifier": "all the training rows",
+    "SVC": "some training rows, as support vectors",
+    "NuSVC": "some training rows, as support vectors",
+    "CountVectorizer": "the training texts' vocabulary",
+    "TfidfVectorizer": "the training texts' vocabulary",
+    "BanditSearchCV": "the training data's column names, categories and vocabulary",
+}
+_OTHERWISE = "the class names, and parameters that can reveal values from the training rows"
+
+
+def make_manifest(model: Any, extras: list[str], has_foreign: bool) -> dict[str, Any]:
+    libraries = ["fasttune", "numpy", "scipy", "scikit-learn", *["skops"] * has_foreign]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "libraries": {name: version(name) for name in libraries},
+        "needs": ["scikit-learn"] * has_foreign,
+        "learners": [
+            {"name": type(part).__name__, "settings": _settings(part)} for part in _parts(model)
+        ],
+        "holds": what_it_holds(model),
+        "extras": extras,
+    }
+
+
+def read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
+    """Raise ValueError, naming the remedy, unless this installation can read the rest."""
+    manifest = None
+    if "manifest.json" in archive.namelist():
+        with archive.open("manifest.json") as file:
+            manifest = json.loads(file.read(_MOST_BYTES))
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise Unreadable("is not a fasttune model")
+    saved_with = manifest["libraries"]
+    if manifest["version"] > VERSION:
+        raise Unreadable(
+            f"is in format {manifest['version']}, newer than the {VERSION} that this fasttune "
+            f"reads. Install fasttune {saved_with['fasttune']} or later"
+        )
+    for library in manifest["needs"]:
+        if _minor(saved_with[library]) != _minor(version(library)):
+            learners = ", ".join(dict.fromkeys(part["name"] for part in manifest["learners"]))
+            raise Unreadable(
+                f"was saved with {library} {saved_with[library]}, and this is {version(library)}. "
+                f"Install {library}=={saved_with[library]}, or fit it again: manifest.json in the "
+                f"file, a zip, has the settings of its {learners}"
+            )
+    return manifest
+
+
+class Unreadable(ValueError):
+    """A whole file that this installation cannot use."""
+
+
+def what_it_holds(model: Any) -> str:
+    """A sentence on what of the training data is in this model's file."""
+    held = [_HELD.get(type(part).__name__, _OTHERWISE) for part in _parts(model, _HELD)]
+    return f"The model file holds {'; '.join(dict.fromkeys(held)) or 'the scores alone'}."
+
+
+def _minor(release: str) -> list[str]:
+    return release.split(".")[:2]
+
+
+def _parts(model: Any, also: Any = ()) -> list[Any]:
+    """The estimators that take part in prediction, and the containers that are named in `also`."""
+    if hasattr(model, "cv_results_") and hasattr(model, "estimator"):
+        inside = [model.best_estimator_] if hasattr(model, "best_estimator_") else []
+    elif hasattr(getattr(model, "model_", None), "members"):
+        inside = [member.learner for member in model.model_.members]
+    elif hasattr(model, "steps"):
+        inside = [step for _, step in model.steps if hasattr(step, "get_params")]
+    else:
+        return [model]
+    own = [model] if type(model).__name__ in also else []
+    return own + [part for item in inside for part in _parts(item, also)]
+
+
+def _settings(estimator: Any) -> dict[str, str]:
+    return {name: repr(value)[:200] for name, value in estimator.get_params(deep=False).items()}
