@@ -1,0 +1,112 @@
+"""`fasttune select`: the best learner, or blend of learners, that a time budget can find."""
+
+import json
+import logging
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fasttune.bandit.search import BanditSearchCV
+from fasttune.workflows import baselines
+from fasttune.workflows.confidence import confidence, fit_confidence, probability_evidence
+from fasttune.workflows.examples import Source
+from fasttune.workflows.labelling import label_rows
+from fasttune.workflows.outcome import Outcome
+from fasttune.workflows.scoring import Answers, needs_probabilities
+from fasttune.workflows.study import Study
+from fasttune.workflows.wording import count
+
+log = logging.getLogger("fasttune")
+
+
+def select(
+    source: Source,
+    budget: float = 60,
+    *,
+    scoring: str = "f1_macro",
+    folds: int = 5,
+    n_jobs: int | None = -1,
+    seed: int = 0,
+) -> Outcome:
+    """Search on the training rows for `budget` seconds, judge on held-out rows, and refit on all.
+
+    Ctrl-C ends the search early, and the best so far is judged and refitted.
+    """
+    if not 0 < budget < math.inf:
+        raise ValueError(f"--budget must be a positive number of seconds, not {budget:g}.")
+    study = Study(source, scoring, folds, seed, texts_only=False)
+    examples, plan = study.examples, study.plan
+    names = examples.classes[examples.labels]
+    log.info(
+        "Searching for %g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
+        budget,
+        count(len(plan.train), "row"),
+        f"{len(plan.test):,}",
+    )
+    # Where no rows are tied together, the search's own folds let it score forests out of bag.
+    untied = len(np.unique(plan.units)) == len(names) and examples.groups is None and folds == 5
+    search = BanditSearchCV(
+        budget, scoring=scoring, cv=None if untied else plan.folds, n_jobs=n_jobs, random_state=seed
+    )
+    with warnings.catch_warnings(record=True, action="default", category=UserWarning) as raised:
+        search.fit(examples.take(plan.train), names[plan.train])
+    study.note(str(warning.message) for warning in raised or ())
+
+    log.info("Scoring the result and the baselines on the held-out rows, and refitting on all.")
+    weights = _calibrate(search, names[plan.train])
+    held_out = examples.take(plan.test)
+    named, evidence = label_rows(search, held_out)
+    predicted = pd.Index(examples.classes).get_indexer(named)
+    shares = search.predict_proba(held_out) if needs_probabilities(scoring) else None
+    study.score(_describe(search), Answers(predicted, shares))
+    _score_baselines(study, held_out, n_jobs)
+    if len(plan.train) < examples.n_own:
+        search.refit(examples.take(np.arange(examples.n_own)), names[: examples.n_own])
+    report = study.report(
+        predicted,
+        confidence(evidence, weights),
+        best_params={name: _plain(value) for name, value in search.best_params_.items()},
+        cv_score=float(search.best_score_),
+        search=search,
+        searched=count(len(search.history_), "trial"),
+    )
+    return Outcome(search, study.extras(weights), _results(search.history_), report)
+
+
+def _calibrate(search: BanditSearchCV, names: np.ndarray) -> list[float] | None:
+    """Learn confidence from the search's out-of-fold probabilities, if it had time for any."""
+    if not len(search.validation_rows_):
+        return None
+    right = (
+        search.classes_[search.validation_proba_.argmax(axis=1)] == names[search.validation_rows_]
+    )
+    return fit_confidence(probability_evidence(search.validation_proba_), right)
+
+
+def _describe(search: BanditSearchCV) -> str:
+    members = len(search.model_.members)
+    return "Selected model" if members == 1 else f"Selected blend of {members} models"
+
+
+def _score_baselines(study: Study, held_out: Any, n_jobs: int | None) -> None:
+    if isinstance(held_out, list):
+        study.score_text_baselines(n_jobs)
+        return
+    train = study.plan.train
+    answers = baselines.forest(study.examples.take(train), study.labels[train], held_out, n_jobs)
+    study.score(baselines.UNTUNED_FOREST, answers)
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float | tuple | None) else str(value)
+
+
+def _results(history: pd.DataFrame) -> pd.DataFrame:
+    """One row for each trial, in the order in which they ran."""
+    return history.assign(
+        params=[json.dumps(params, default=_plain) for params in history["params"]]
+    )
