@@ -26,8 +26,7 @@ def save_model(model: Any, path: AnyPath, extras: Mapping[str, Any] | None = Non
     """
     if isinstance(model, str | Path):
         raise TypeError("save_model takes the model first and then the path.")
-    if not hasattr(model, "cv_results_"):
-        check_is_fitted(model)
+    _check_fitted(model)
     writer, extras = Writer(), extras or {}
     try:
         values = {"model.json": writer.encode(model)}
@@ -63,15 +62,14 @@ def load_with_extras(path: AnyPath, skip: Collection[str] = ()) -> tuple[Any, di
 
 
 def _load(path: AnyPath, skip: Collection[str] | None) -> tuple[Any, dict[str, Any]]:
-    with open(Path(path).expanduser(), "rb") as file:
+    with open(path, "rb") as file:
         try:
             _check_start(file)
             archive = zipfile.ZipFile(file)
             manifest = read_manifest(archive)
             check_archive(archive)
             model = read_value(archive, "model.json")
-            if not hasattr(model, "get_params"):
-                raise ValueError("it holds no estimator")
+            _check_fitted(model)
             names = [] if skip is None else [n for n in manifest["extras"] if n not in skip]
             return model, {name: read_value(archive, f"extras/{name}.json") for name in names}
         except Unreadable as error:
@@ -81,6 +79,11 @@ def _load(path: AnyPath, skip: Collection[str] | None) -> tuple[Any, dict[str, A
             raise ValueError(
                 f"{path} is cut off or damaged ({reason}). Copy or save the model again."
             ) from error
+
+
+def _check_fitted(model: Any) -> None:
+    if not hasattr(model, "cv_results_"):  # A search without a refit has only its results.
+        check_is_fitted(model)
 
 
 def _check_start(file: IO[bytes]) -> None:

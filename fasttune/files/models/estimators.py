@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 from fasttune.files.models.checks import check_estimator
@@ -27,6 +28,11 @@ _SCORED_SEARCHES = ("grid search", "randomized search")
 _SEARCHES = (*_SCORED_SEARCHES, "bandit search")
 # All that a search predicts with. The rest of it is a record.
 _PREDICTING = {"best_estimator_", "model_", "classes_"}
+_SPLITTERS = {
+    "KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold",
+    "ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "TimeSeriesSplit",
+}  # fmt: skip
+_STORED_AS_GIVEN = (str, list, tuple, set, frozenset, type(None))
 
 
 def class_path(value: Any) -> str:
@@ -57,12 +63,12 @@ def describe(value: Any, encode: Callable[..., Any], needed: bool) -> dict[str, 
     return {"$": kind, "arguments": arguments, "fitted": fitted}
 
 
-_STORED_AS_GIVEN = (str, list, tuple, set, frozenset, type(None))
-
-
 def _describe_argument(value: Any, encode: Callable[..., Any]) -> dict[str, Any] | None:
     if value is str.split:
         return {"$": "split at spaces"}
+    if class_path(value).startswith("sklearn.") and type(value).__name__ in _SPLITTERS:
+        given = {name: getattr(value, name) for name in signature(type(value)).parameters}
+        return {"$": "splitter", "name": type(value).__name__, "arguments": encode(given, False)}
     if class_path(value).startswith("scipy.stats.") and hasattr(value, "dist"):
         from scipy import stats
 
@@ -80,6 +86,9 @@ def rebuild(kind: str, stored: dict[str, Any]) -> Any:
     """The object that `describe` stored, once it is known to be safe to use."""
     if kind == "split at spaces":
         return str.split
+    if kind == "splitter" and stored["name"] in _SPLITTERS:
+        splitter = getattr(import_module("sklearn.model_selection"), stored["name"])
+        return splitter(**stored["arguments"])
     if kind == "distribution":
         return _distribution(**stored)
     if kind not in _CLASSES:

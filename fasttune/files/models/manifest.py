@@ -12,6 +12,12 @@ _HELD = {
     "BM25KNNClassifier": "every training text's words and their counts, though not their order, "
     "and its label",
     "C45Classifier": "thresholds and category names from the training rows",
+    "OneHotEncoder": "the training rows' category names",
+    "OrdinalEncoder": "the training rows' category names",
+    "RadiusNeighborsClassifier": "all the training rows",
+    "KNeighborsRegressor": "all the training rows",
+    "KNNImputer": "all the training rows",
+    "SVR": "some training rows, as support vectors",
     "KNeighborsClassifier": "all the training rows",
     "SVC": "some training rows, as support vectors",
     "NuSVC": "some training rows, as support vectors",
@@ -19,7 +25,7 @@ _HELD = {
     "TfidfVectorizer": "the training texts' vocabulary",
     "BanditSearchCV": "the training data's column names, categories and vocabulary",
 }
-_OTHERWISE = "the class names, and parameters that can reveal values from the training rows"
+_OTHERWISE = "fitted parameters, which can reveal values from the training rows"
 
 
 def make_manifest(model: Any, extras: list[str], has_foreign: bool) -> dict[str, Any]:
@@ -68,26 +74,26 @@ class Unreadable(ValueError):
 
 def what_it_holds(model: Any) -> str:
     """A sentence on what of the training data is in this model's file."""
-    held = [_HELD.get(type(part).__name__, _OTHERWISE) for part in _parts(model, _HELD)]
-    return f"The model file holds {'; '.join(dict.fromkeys(held)) or 'the scores alone'}."
+    names = dict.fromkeys(type(part).__name__ for part in _parts(model))
+    held = dict.fromkeys(_HELD[name] for name in names if name in _HELD)
+    return f"The model file holds {'; '.join(held) or _OTHERWISE}."
 
 
 def _minor(release: str) -> list[str]:
     return release.split(".")[:2]
 
 
-def _parts(model: Any, also: Any = ()) -> list[Any]:
-    """The estimators that take part in prediction, and the containers that are named in `also`."""
+def _parts(model: Any) -> list[Any]:
+    """The model and the estimators inside it that take part in prediction."""
     if hasattr(model, "cv_results_") and hasattr(model, "estimator"):
-        inside = [model.best_estimator_] if hasattr(model, "best_estimator_") else []
-    elif hasattr(getattr(model, "model_", None), "members"):
-        inside = [member.learner for member in model.model_.members]
-    elif hasattr(model, "steps"):
-        inside = [step for _, step in model.steps if hasattr(step, "get_params")]
-    else:
-        return [model]
-    own = [model] if type(model).__name__ in also else []
-    return own + [part for item in inside for part in _parts(item, also)]
+        return _parts(model.best_estimator_) if hasattr(model, "best_estimator_") else []
+    if hasattr(getattr(model, "model_", None), "members"):
+        return [model, *(part for one in model.model_.members for part in _parts(one.learner))]
+    nested = model.get_params(deep=True).values()
+    return [
+        model,
+        *(part for part in nested if hasattr(part, "fit") and not isinstance(part, type)),
+    ]
 
 
 def _settings(estimator: Any) -> dict[str, str]:
