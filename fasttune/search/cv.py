@@ -1,13 +1,13 @@
 """scikit-learn's two searches, with the same results from shared work."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import (
     GridSearchCV,
     ParameterGrid,
@@ -16,6 +16,7 @@ from sklearn.model_selection import (
     check_cv,
 )
 from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import process_routing
 
 from fasttune.search.folds import Problem, Split, evaluate
 from fasttune.search.jobs import Workers
@@ -48,34 +49,76 @@ class _SharingSearch:
     def _candidates(self) -> ParameterGrid | ParameterSampler:
         raise NotImplementedError
 
+    def _choices(self) -> list[Any]:
+        """Every value that the search space lists."""
+        space = vars(self).get("param_grid", vars(self).get("param_distributions"))
+        grids = [space] if isinstance(space, Mapping) else space
+        lists = [values for grid in grids for values in grid.values()]
+        return [value for values in lists if isinstance(values, Iterable) for value in values]
+
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then refit the best.
 
         `groups` goes to the splitter and other `params` to the estimator's `fit`.
         """
-        if get_config()["enable_metadata_routing"] or get_tags(self.estimator).input_tags.pairwise:
+        if self._needs_plain_search(X, params):
             return super().fit(X, y, **params)  # type: ignore[misc]
         candidates = self._list_candidates()
-        self._check_input(X, y)
+        if isinstance(self.estimator, BM25KNNClassifier):  # Clearer than the splitter's errors.
+            as_texts(X)
+            refuse_missing_labels(y)
         scoring = Scoring(self.estimator, self.scoring, self.error_score)
         if scoring.is_multiple:
             self._check_refit(scoring.scorers)
-        X, y, groups = indexable(X, y, params.pop("groups", None))
+        X, y = indexable(X, y)
+        if get_config()["enable_metadata_routing"]:
+            for_splitter, params = process_routing(self, "fit", **params).splitter.split, {}
+        else:
+            for_splitter = {"groups": params.pop("groups", None)}
         weights = params.get("sample_weight")
         if weights is not None and not scoring.takes_weights(self.estimator):
             weights = None
         sides = ("test", "train") if self.return_train_score else ("test",)
-        splits = self._list_splits(X, y, groups)
+        splits = self._list_splits(X, y, for_splitter)
         results = Results(candidates, len(splits), self.error_score)
-        for outcome in self._run(
-            Problem(X, y, params, weights, scoring, sides), splits, candidates
-        ):
+        problem = Problem(X, y, params, weights, scoring, sides)
+        for outcome in self._run(problem, splits, candidates):
             results.add(outcome)
+            if self.verbose > 1 and (outcome.error or sides[-1] in outcome.scores):
+                for candidate in outcome.candidates:
+                    print(results.describe(candidate, outcome.split, self.verbose > 2))
         results.report_failures()
-        self._record(results, scoring)
+        self._record(results, scoring, sides)
         if self.refit:
             self._refit(X, y, params)
         return self
+
+    def _needs_plain_search(self, X: Any, params: dict[str, Any]) -> bool:
+        """Whether to leave the search, or the refusal of a bad argument, to scikit-learn."""
+        is_valid = (
+            hasattr(self.estimator, "fit")
+            and (self.error_score == "raise" or isinstance(self.error_score, Real))
+            and (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit))
+            and isinstance(self.return_train_score, bool | np.bool_)
+            and isinstance(self.verbose, Integral | np.bool_)
+        )
+        config = get_config()
+        if not is_valid or config["array_api_dispatch"]:
+            return True
+        # Callbacks expect to hear of every fit.
+        if any(
+            name.endswith("skl_callbacks")
+            for name in vars(self) | getattr(self.estimator, "__dict__", {})
+        ):
+            return True
+        if config["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            if routed.estimator.fit or routed.scorer.score:
+                return True
+        # A precomputed kernel is cut along both axes, and a candidate may be what asks for one.
+        shape = getattr(X, "shape", ())
+        choices = self._choices() if len(shape) == 2 and shape[0] == shape[1] else []
+        return get_tags(self.estimator).input_tags.pairwise or any(map(_is_precomputed, choices))
 
     def _list_candidates(self) -> list[Setting]:
         candidates = self._candidates()
@@ -87,14 +130,6 @@ class _SharingSearch:
             )
         return list(candidates)
 
-    def _check_input(self, X: Any, y: Any) -> None:
-        if self.error_score != "raise" and not isinstance(self.error_score, Real):
-            raise ValueError(f"error_score must be 'raise' or a number, not {self.error_score!r}.")
-        if isinstance(self.estimator, BM25KNNClassifier):
-            as_texts(X)  # Its message for a bare string is clearer than the splitter's.
-        if is_classifier(self.estimator):
-            refuse_missing_labels(y)
-
     def _check_refit(self, metrics: Iterable[str]) -> None:
         if self.refit is not False and not callable(self.refit) and self.refit not in metrics:
             raise ValueError(
@@ -102,9 +137,9 @@ class _SharingSearch:
                 f"callable or False, not {self.refit!r}."
             )
 
-    def _list_splits(self, X: Any, y: Any, groups: Any) -> list[Split]:
+    def _list_splits(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[Split]:
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        pairs = splitter.split(X, y, groups=groups)
+        pairs = splitter.split(X, y, **metadata)
         splits = [Split(i, *map(_row_numbers, pair)) for i, pair in enumerate(pairs)]
         if not splits or not all(len(split.test) for split in splits):
             raise ValueError("cv gave no splits, or a split with no test rows.")
@@ -118,28 +153,27 @@ class _SharingSearch:
         if self.verbose > 0:
             print(
                 f"Fitting {len(splits)} folds for each of {len(candidates)} candidates, "
-                f"totalling {n_fits} fits in {len(splits) * len(groups)} passes"
+                f"totalling {n_fits} fits"
             )
         texts = [group for group in groups if is_text_sweep(group)]
         others = [group for group in groups if not is_text_sweep(group)]
-        with progress_bar(n_fits + 1e-3, "Tuning", self.progress) as bar:  # Shares add up roughly.
+        show = False if self.progress is None and self.verbose > 1 else self.progress
+        with progress_bar(n_fits + 1e-3, "Tuning", show) as bar:  # Shares add up roughly.
             for outcome in evaluate(problem, splits, others, workers):
                 bar.update(len(outcome.candidates))
                 yield outcome
             yield from evaluate_texts(problem, splits, texts, workers, bar.update)
 
-    def _record(self, results: Results, scoring: Scoring) -> None:
+    def _record(self, results: Results, scoring: Scoring, sides: tuple[str, ...]) -> None:
         # A callable shows only by what it returns that it gives several metrics.
-        returned = [
-            metric for side, metric in results.scores if side == "test" and metric != SINGLE
-        ]
-        self.multimetric_ = scoring.is_multiple or bool(returned)
-        metrics = returned if returned and not scoring.is_multiple else list(scoring.scorers)
+        returns_several = bool(results.named) and not scoring.needs_only_predictions
+        self.multimetric_ = scoring.is_multiple or returns_several
+        metrics = list(results.named if returns_several else scoring.scorers)
         if self.multimetric_:
             self._check_refit(metrics)
         self.n_splits_ = results.shape[1]
         self.scorer_ = scoring.scorers if scoring.is_multiple else scoring.scorers[SINGLE]
-        self.cv_results_ = table = results.table(metrics)
+        self.cv_results_ = table = results.table(metrics, sides)
         if callable(self.refit):
             best = self.refit(table)
             if not isinstance(best, Integral):
@@ -160,6 +194,12 @@ class _SharingSearch:
         self.best_estimator_, self.refit_time_ = model, perf_counter() - started
         if hasattr(model, "feature_names_in_"):
             self.feature_names_in_ = model.feature_names_in_
+
+
+def _is_precomputed(choice: Any) -> bool:
+    if isinstance(choice, BaseEstimator):
+        return get_tags(choice).input_tags.pairwise
+    return isinstance(choice, str) and choice.startswith("precomputed")
 
 
 def _row_numbers(rows: Any) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fasttune.search.scoring import Scoring
-from fasttune.search.sweep import Setting, Sweep, find_sweep
+from fasttune.search.sweep import CannotShare, Setting, SweepFit, find_sweep
 
 _BY_VALUE = (int, float, str, bool, type(None))
 
@@ -26,7 +27,7 @@ class Group(NamedTuple):
     steps: tuple[Step, ...]
     prefix: str  # of the learner's fit parameters
     learner: Any
-    sweep: Sweep | None
+    sweep: SweepFit | None
     settings: dict[int, Setting]  # by candidate number; still to be set on the learner
 
 
@@ -46,13 +47,14 @@ def plan(
     estimator: Any, candidates: list[Setting], scoring: Scoring, fit_params: Collection[str]
 ) -> list[Group]:
     """Groups that hold each candidate once. Those that share pipeline steps are adjacent."""
-    settings = dict(enumerate(candidates))
-    if not scoring.needs_only_predictions:
-        return list(one_by_one(Group((), "", estimator, None, settings)))
-    names = {name for setting in candidates for name in setting} | set(fit_params)
-    if _comes_apart(estimator, names):
-        return list(_pipeline_groups(estimator.steps, (), settings, scoring))
-    return list(_learner_groups(Group((), "", estimator, None, settings), scoring))
+    whole = Group((), "", estimator, None, dict(enumerate(candidates)))
+    if scoring.needs_only_predictions:
+        # What is wrong with a misconfigured estimator is best told by its own fits.
+        with suppress(Exception):
+            if _comes_apart(estimator, candidates, fit_params):
+                return list(_pipeline_groups(estimator.steps, (), whole.settings, scoring))
+            return _learner_groups(whole, scoring)
+    return list(one_by_one(whole))
 
 
 def one_by_one(group: Group) -> Iterator[Group]:
@@ -60,12 +62,25 @@ def one_by_one(group: Group) -> Iterator[Group]:
     return (group._replace(sweep=None, settings={i: s}) for i, s in group.settings.items())
 
 
-def _comes_apart(estimator: Any, parameter_names: set[str]) -> bool:
+def reassembled(group: Group) -> Group:
+    """The group with its pipeline in one piece again."""
+    last = (group.prefix.removesuffix("__"), group.learner)
+    settings = {
+        number: {group.prefix + name: value for name, value in setting.items()}
+        for number, setting in group.settings.items()
+    }
+    return Group((), "", Pipeline([*map(tuple, group.steps), last]), None, settings)
+
+
+def _comes_apart(estimator: Any, candidates: list[Setting], fit_params: Collection[str]) -> bool:
     if type(estimator) is not Pipeline or estimator.transform_input or not estimator.steps:
         return False
     steps = dict(estimator.steps)
-    return len(steps) == len(estimator.steps) and all(
-        name.partition("__")[0] in steps for name in parameter_names
+    names = {name for setting in candidates for name in setting}
+    return (
+        len(steps) == len(estimator.steps)
+        and all(name.partition("__")[0] in steps for name in names)
+        and all("__" in name and name.partition("__")[0] in steps for name in fit_params)
     )
 
 
@@ -81,6 +96,8 @@ def _pipeline_groups(
     own = {key for key in names if key == name or key.startswith(prefix)}
     for shared, members in _partition(settings, own if later else own & {name}):
         step = shared.pop(name, default)
+        if not hasattr(step, "fit") and (not later or shared):
+            raise CannotShare(f"step {name} is no estimator")
         if not later:
             members = {i: _without_prefix(s, prefix) for i, s in members.items()}
             yield from _learner_groups(Group(done, prefix, step, None, members), scoring)
@@ -95,11 +112,11 @@ def _without_prefix(setting: Setting, prefix: str) -> Setting:
     return {key[len(prefix) :]: value for key, value in setting.items() if key.startswith(prefix)}
 
 
-def _learner_groups(whole: Group, scoring: Scoring) -> Iterator[Group]:
+def _learner_groups(whole: Group, scoring: Scoring) -> list[Group]:
     sweep = find_sweep(whole.learner)
     if sweep is None or scoring.for_sweep(whole.learner) is None:
-        yield from one_by_one(whole)
-        return
+        return list(one_by_one(whole))
+    groups = []
     others = {name for setting in whole.settings.values() for name in setting} - sweep.parameters
     for shared, members in _partition(whole.settings, others):
         learner = configured(whole.learner, shared)
@@ -109,8 +126,9 @@ def _learner_groups(whole: Group, scoring: Scoring) -> Iterator[Group]:
         for number, setting in members.items():
             (covered if sweep.covers(params | setting) else declined)[number] = unset | setting
         if covered:
-            yield whole._replace(learner=learner, sweep=sweep, settings=covered)
-        yield from one_by_one(whole._replace(learner=learner, settings=declined))
+            groups.append(whole._replace(learner=learner, sweep=sweep.fit, settings=covered))
+        groups += one_by_one(whole._replace(learner=learner, settings=declined))
+    return sorted(groups, key=lambda group: next(iter(group.settings)))
 
 
 def _partition(

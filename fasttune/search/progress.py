@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from multiprocessing import parent_process
 from typing import Any
 
 
@@ -12,6 +13,7 @@ def progress_bar(total: float, description: str, show: bool | None = None) -> An
         from tqdm.auto import tqdm
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    watched &= parent_process() is None  # Workers would draw over each other.
     return tqdm(
         total=total,
         desc=description,

@@ -30,6 +30,7 @@ class Results:
         self.shape = (len(candidates), n_splits)
         self.times = {"fit_time": np.zeros(self.shape), "score_time": np.zeros(self.shape)}
         self.scores: dict[tuple[str, str], np.ndarray] = {}
+        self.named: dict[str, None] = {}  # the metrics that came by name, in order
         self.errors: Counter[str] = Counter()
 
     def add(self, outcome: Outcome) -> None:
@@ -39,11 +40,26 @@ class Results:
         if outcome.error:
             self.errors[outcome.error] += len(outcome.candidates)
         for side, found in outcome.scores.items():
+            if isinstance(found, dict):
+                self.named |= dict.fromkeys(found)
             for metric, scores in (found if isinstance(found, dict) else {SINGLE: found}).items():
-                if (side, metric) not in self.scores:
-                    failed = np.nan if self.error_score == "raise" else self.error_score
-                    self.scores[side, metric] = np.full(self.shape, failed, np.float64)
-                self.scores[side, metric][cells] = scores
+                self._scores_of(side, metric)[cells] = scores
+
+    def _scores_of(self, side: str, metric: str) -> np.ndarray:
+        if (side, metric) not in self.scores:
+            failed = np.nan if self.error_score == "raise" else self.error_score
+            self.scores[side, metric] = np.full(self.shape, failed, np.float64)
+        return self.scores[side, metric]
+
+    def describe(self, candidate: int, split: int, with_scores: bool) -> str:
+        """The line for one finished fit that `verbose` asks for."""
+        cell, setting = (candidate, split), self.candidates[candidate]
+        parts = [", ".join(f"{name}={setting[name]}" for name in sorted(setting))]
+        if with_scores:
+            parts += [f"{side} {name}={x[cell]:.3f}" for (side, name), x in self.scores.items()]
+        parts.append(f"total time={sum(times[cell] for times in self.times.values()):.1f}s")
+        place = f" {split + 1}/{self.shape[1]}" if with_scores else ""
+        return f"[CV{place}] END {'; '.join(parts)}"
 
     def report_failures(self) -> None:
         """Warn if some fits failed, and raise if all did."""
@@ -59,16 +75,15 @@ class Results:
                 stacklevel=3,
             )
 
-    def table(self, metrics: list[str]) -> dict[str, Any]:
+    def table(self, metrics: list[str], sides: tuple[str, ...]) -> dict[str, Any]:
         """`cv_results_`, with scikit-learn's columns in scikit-learn's order."""
         table: dict[str, Any] = {}
         for name, times in self.times.items():
             table |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
         table |= _parameter_columns(self.candidates) | {"params": self.candidates}
         for metric in metrics:
-            for side in ("test", "train"):
-                if (side, metric) in self.scores:
-                    table |= _score_columns(side, metric, self.scores[side, metric])
+            for side in sides:
+                table |= _score_columns(side, metric, self._scores_of(side, metric))
         return table
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score, check_scoring, make_scorer
 from sklearn.utils import Tags, get_tags
 
 from fasttune.search.counted import Metric, Tally, counted_metric
-from fasttune.search.sweep import Predictor
+from fasttune.search.sweep import CannotShare, Predictor
 
 SINGLE = "score"  # scikit-learn's name for the only metric
 _MadeScorer = type(make_scorer(accuracy_score))
@@ -40,7 +40,7 @@ class Scoring:
         self.scorers = {name: check_scoring(estimator, how) for name, how in self.given.items()}
         # Any other callable may look inside the estimator, so it must get the real thing.
         self.needs_only_predictions = scoring == {SINGLE: None} or all(
-            isinstance(scorer, _MadeScorer) for scorer in self.scorers.values()
+            type(scorer) is _MadeScorer for scorer in self.scorers.values()
         )
 
     def takes_weights(self, estimator: Any) -> bool:
@@ -77,7 +77,7 @@ class Scoring:
 
     def of_estimator(self, estimator: Any, rows: Rows) -> dict[str, float] | float:
         """A dict of scores, or one number if there is a single metric."""
-        return self._guarded(self._call, estimator, rows)
+        return self._guarded(self._call, estimator, rows, self.is_multiple)
 
     def of_sweep(
         self, learner: Any, predictor: Predictor, n_settings: int, y_train: Any, rows: Rows
@@ -98,11 +98,15 @@ class Scoring:
         rest = {n: how for n, how in (self.for_sweep(learner) or {}).items() if n not in scores}
         if rest:
             scorer = check_scoring(learner, rest, raise_exc=self.error_score == "raise")
-            each = [self._guarded(scorer, stand_in, rows) for _ in stand_in.settings(n_settings)]
+            each = [
+                self._guarded(scorer, stand_in, rows, True) for _ in stand_in.settings(n_settings)
+            ]
             scores |= {name: np.array([found[name] for found in each]) for name in rest}
         return scores
 
-    def _guarded(self, scorer: Callable[..., Any], estimator: Any, rows: Rows) -> Any:
+    def _guarded(
+        self, scorer: Callable[..., Any], estimator: Any, rows: Rows, several: bool
+    ) -> Any:
         data = (rows.X,) if rows.y is None else (rows.X, rows.y)
         weights = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
         try:
@@ -114,7 +118,7 @@ class Scoring:
         if not isinstance(found, dict):
             return _as_number(found)
         return {  # Several scorers in one report a failure as its traceback.
-            name: self._failed(score) if isinstance(score, str) else _as_number(score)
+            name: self._failed(score) if several and isinstance(score, str) else _as_number(score)
             for name, score in found.items()
         }
 
@@ -155,11 +159,13 @@ class _StandIn:
         return self._tags
 
     def __getattr__(self, method: str) -> Callable[[Any], np.ndarray]:
-        if not method.startswith(("predict", "decision")) or not hasattr(self._learner, method):
+        if method.startswith("_") or not callable(getattr(self._learner, method, None)):
             raise AttributeError(method)
 
         def respond(X: Any) -> np.ndarray:
             try:
+                if not method.startswith(("predict", "decision")):
+                    raise CannotShare(f"{method} is not swept")
                 if method not in self._streams:
                     self._streams[method] = enumerate(self._predictor(X, method))
                     self._latest[method] = (-1, None)
