@@ -1,6 +1,7 @@
 """What `tune`, `predict` and `reproduce` do, and what they refuse."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -203,7 +204,7 @@ def test_reproduce_passes_its_options_on(monkeypatch):
     assert_refused(fasttune("reproduce", "nothing"), "nothing", "Choose from")
     calls = []
     monkeypatch.setattr("fasttune.experiments.runner.reproduce", lambda *given: calls.append(given))
-    fasttune(*["reproduce", "a", "b", "--profile", "paper", "--out", "o", "-p", "n", "[1,2]", "-p", "x", "False", "-p", "s", "bbc"])
+    fasttune(*shlex.split("reproduce a b --profile paper --out o -p n [1,2] -p x False -p s bbc"))
     parameters = {"n": [1, 2], "x": False, "s": "bbc"}
     assert calls[0][:5] == (["a", "b"], "paper", "o", parameters, None)
 
@@ -225,7 +226,8 @@ def test_commands_import_only_what_they_need(folder):
 def test_ctrl_c_does_not_wait_for_compiled_code(folder):
     # An hour of hashing, which like a solver never looks for signals, stands for the baseline.
     script = (
-        "import hashlib, signal; from fasttune import cli; from fasttune.workflows import baselines;"
+        "import hashlib, signal; from fasttune import cli;"
+        "from fasttune.workflows import baselines;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
         "baselines.linear = lambda *_: print(flush=True) or "
         "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1); cli.run()"

@@ -162,7 +162,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.texts = set(), []
-        self.feed(path.read_text(encoding="utf-8"))
+        self.feed(path.read_text(encoding="utf-8").replace("<wbr>", ""))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -235,4 +235,5 @@ def test_an_input_is_never_replaced(clean, tmp_path):
     data = save_csv(TICKETS, tmp_path / "results.csv")
     assert_refused(tune(data, tmp_path), "replace an input")
     assert_refused(fasttune("predict", clean[0], data, "--out", data), "replace an input")
-    assert_refused(tune(data, data / "under a file"), "--out")
+    assert_refused(tune(clean[0] / "tickets.csv", data / "under a file"), "Cannot write")
+    assert_refused(tune(tmp_path, tmp_path / "among the classes"), "as data")

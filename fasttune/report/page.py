@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup, escape
 
 from fasttune.report.plots import as_image, draw_coverage
 
@@ -65,6 +66,8 @@ def render_page(report: Report, search_png: bytes) -> str:
         "score": lambda value: _shown(value, ".3f"),
         "percent": lambda value: _shown(value, ".1%"),
         "count": lambda value: _shown(value, ","),
+        # A long name with no spaces breaks best after an underscore.
+        "name": lambda text: escape(text).replace("_", Markup("_<wbr>")),
     }
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     tables = report.assessment

@@ -16,7 +16,12 @@ from matplotlib.ticker import PercentFormatter
 from fasttune.report.theme import COLORS, RC, palette
 
 # Names and values may be the user's, and "$x_$" is not a formula.
-_STYLE = RC | {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "fasttune"}
+_STYLE: dict[Any, Any] = RC | {
+    "text.parse_math": False,
+    "axes.formatter.useoffset": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fasttune",
+}
 _WIDE = (10, 3.9)
 _MOST_TICKS = 12
 _MOST_PANELS = 6
@@ -56,14 +61,11 @@ def draw_search(search: Any, figure: Figure | None = None) -> Figure:
         return figure
 
 
-def draw_coverage(curve: pd.DataFrame, marks: pd.DataFrame, figure: Figure | None = None) -> Figure:
+def draw_coverage(curve: pd.DataFrame, marks: pd.DataFrame) -> Figure:
     """Accuracy against the share of rows kept, the most confident first."""
     with _styled():
-        # Fixed margins spare the second drawing that a layout takes.
-        figure = figure or Figure(figsize=(5.6, 3.6), layout="none")
-        axes = figure.subplots(
-            gridspec_kw={"left": 0.14, "bottom": 0.14, "right": 0.96, "top": 0.96}
-        )
+        figure = Figure(figsize=(5.6, 3.6))
+        axes = figure.subplots()
         # The first few rows say nothing, and would set the scale.
         curve = curve[curve["rows"] >= min(20, curve["rows"].max() // 4)]
         axes.plot("kept", "accuracy", data=curve, color=COLORS["blue"], lw=2, label="Measured")
@@ -172,7 +174,6 @@ def _draw_heat_map(axes: Axes, x: pd.Series, y: pd.Series, scores: pd.Series) ->
     image = axes.imshow(table, origin="lower", aspect="auto", interpolation="nearest", vmin=floor)
     clipped = np.nanmin(table) < floor
     bar = axes.figure.colorbar(image, label=scores.name, extend="min" if clipped else "neither")
-    bar.formatter.set_useOffset(False)
     bar.outline.set_visible(False)
     best = scores.idxmax()
     axes.scatter(table.columns.get_loc(x[best]), table.index.get_loc(y[best]), **_STAR)
@@ -194,7 +195,8 @@ def _draw_profile(axes: Axes, x: pd.Series, lines: pd.Series | None, scores: pd.
         axes.legend(drawn.values(), drawn, title=lines.name)
     axes.scatter(places[scores.idxmax()], scores.max(), **_STAR)
     axes.set(title=f"Best score at each {x.name}", ylabel=scores.name)
-    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.yaxis.set(label_position="right", ticks_position="right")  # away from the colour bar
+    axes.tick_params(right=False)
 
 
 def _draw_scatter(axes: Axes, x: pd.Series, scores: pd.Series) -> None:
@@ -260,4 +262,3 @@ def _draw_trials(figure: Figure, history: pd.DataFrame, score_name: str) -> None
     by_arm.set_ylim(-0.6, len(best) - 0.4)
     by_arm.margins(x=0.1)
     by_arm.locator_params(axis="x", nbins=4)
-    over_time.ticklabel_format(useOffset=False)

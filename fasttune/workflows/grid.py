@@ -24,7 +24,7 @@ def parse_numbers(text: str) -> list[int | float]:
         try:
             first, *rest = map(Decimal, part.split(":"))
             last, step = rest if len(rest) > 1 else (rest[0] if rest else first, Decimal(1))
-            size = math.floor(min((last - first) / step, MOST_CANDIDATES)) + 1
+            size = math.floor(min((last - first) / step, Decimal(MOST_CANDIDATES))) + 1
         except (ArithmeticError, ValueError):
             size = 0
         if size < 1 or not all(map(math.isfinite, (first, last))):

@@ -16,6 +16,9 @@ def refuse_to_replace(out: str | os.PathLike[str], *inputs: str | os.PathLike[st
 
 def check_folder(out: str | os.PathLike[str], *inputs: str | None) -> None:
     """Refuse a folder where `Outcome.save` would fail or replace an input, leaving no trace."""
+    for folder in filter(None, inputs):
+        if Path(out).resolve().is_relative_to(Path(folder).expanduser().resolve()):
+            raise ValueError(f"The next run would read {out} as data. Choose another --out.")
     nearest = next(path for path in (Path(out), *Path(out).absolute().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()

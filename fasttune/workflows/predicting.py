@@ -40,7 +40,7 @@ class Labeller:
     def __call__(self, X: Any, explain: bool = False) -> pd.DataFrame:
         """The columns that `predict` adds, for a list of texts or a table."""
         predicted, evidence = label_rows(self.model, X)
-        added = {
+        added: dict[str, Any] = {
             "prediction": predicted,
             "confidence": confidence(evidence, self.extras.get("confidence")),
         }

@@ -10,12 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fasttune.bandit.search import BanditSearchCV
-from fasttune.workflows import baselines
 from fasttune.workflows.confidence import confidence, fit_confidence, probability_evidence
 from fasttune.workflows.examples import Source
-from fasttune.workflows.labelling import label_rows
 from fasttune.workflows.outcome import Outcome
-from fasttune.workflows.scoring import Answers, needs_probabilities
 from fasttune.workflows.study import Study
 from fasttune.workflows.wording import count
 
@@ -57,12 +54,8 @@ def select(
 
     log.info("Scoring the result and the baselines on the held-out rows, and refitting on all.")
     weights = _calibrate(search, names[plan.train])
-    held_out = examples.take(plan.test)
-    named, evidence = label_rows(search, held_out)
-    predicted = pd.Index(examples.classes).get_indexer(named)
-    shares = search.predict_proba(held_out) if needs_probabilities(scoring) else None
-    study.score(_describe(search), Answers(predicted, shares))
-    _score_baselines(study, held_out, n_jobs)
+    predicted, evidence = study.score_model(_describe(search), search, examples.take(plan.test))
+    study.score_baselines(n_jobs)
     if len(plan.train) < examples.n_own:
         search.refit(examples.take(np.arange(examples.n_own)), names[: examples.n_own])
     report = study.report(
@@ -89,15 +82,6 @@ def _calibrate(search: BanditSearchCV, names: np.ndarray) -> list[float] | None:
 def _describe(search: BanditSearchCV) -> str:
     members = len(search.model_.members)
     return "Selected model" if members == 1 else f"Selected blend of {members} models"
-
-
-def _score_baselines(study: Study, held_out: Any, n_jobs: int | None) -> None:
-    if isinstance(held_out, list):
-        study.score_text_baselines(n_jobs)
-        return
-    train = study.plan.train
-    answers = baselines.forest(study.examples.take(train), study.labels[train], held_out, n_jobs)
-    study.score(baselines.UNTUNED_FOREST, answers)
 
 
 def _plain(value: Any) -> Any:

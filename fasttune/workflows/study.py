@@ -113,12 +113,12 @@ class Study:
             untuned = BM25KNNClassifier(n_jobs=n_jobs)
             self.score_model(baselines.UNTUNED_KNN, untuned.fit(counts, labels), queries)
             del untuned
-            method, fit = baselines.LINEAR, baselines.linear
-            data = counts, labels, queries, needs_probabilities(self.scoring)
+            method, wanted = baselines.LINEAR, needs_probabilities(self.scoring)
+            answers = patiently(method, baselines.linear, counts, labels, queries, wanted)
         else:
-            method, fit = baselines.UNTUNED_FOREST, baselines.forest
-            data = self.examples.take(train), labels, self.examples.take(test), n_jobs
-        if answers := patiently(method, fit, *data):
+            method, take = baselines.UNTUNED_FOREST, self.examples.take
+            answers = patiently(method, baselines.forest, take(train), labels, take(test), n_jobs)
+        if answers:
             self.score(method, answers)
         else:
             self.note([f"{method} is not shown: with so many classes it would take too long."])
