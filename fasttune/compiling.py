@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import njit
 from numba.core import event
 from numba.extending import register_jitable
@@ -25,6 +26,14 @@ def allocating_kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a step for kernels alone. Calling it from Python runs it uncompiled."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, since a vector that straddles two costs twice as much."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:

@@ -10,7 +10,13 @@ from scipy import sparse
 
 from fasttune import BM25KNNClassifier
 from fasttune.search.sweeps.bm25 import sweep_bm25
+from fasttune.text.classifier import find_keys
+from fasttune.text.index import as_documents, build_index
+from fasttune.text.neighbors import Searcher
+from fasttune.text.similarity import key_row
 from fasttune.text.tokens import count_terms
+
+pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
 IDFS = ["lucene", "robertson", "atire"]
 
@@ -71,6 +77,24 @@ def test_one_setting_finds_the_same_rows(seed):
         assert scores[rows >= 0].tolist() == all_scores[:7].tolist()
     sums = reference.votes(expected, model.labels_, 7, "similarity")
     np.testing.assert_array_equal(model.predict(counts[470:]), sums.argmax(axis=1))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_masses_of_ties_give_the_same_rows(seed):
+    """Short texts on few words: hundreds tie at k1=0 or b=0, and only the row number decides."""
+    rng = np.random.default_rng(seed)
+    n_terms = int(rng.choice([4, 12, 40]))
+    counts = rng.poisson(rng.choice([0.4, 1]) / np.arange(1, n_terms + 1), (3020, n_terms))
+    counts = counts.clip(max=rng.choice([1, 9])) * rng.choice([1, 1, 1, 0.5])
+    filler = rng.integers(0, 6, (3020, 1)) * (np.arange(3020) >= 20)[:, np.newaxis]
+    counts, idf = np.hstack([counts, filler]), IDFS[seed % 3]
+    k1, b = np.array(list(product([0, 0.3, 1.2, 9], [0, 0.5, 1]))).T
+    searcher = Searcher.build(build_index(as_documents(counts[20:]), idf), k1, b, 21)
+    rows = key_row(find_keys(searcher, as_documents(counts[:20])))
+    for point in range(len(k1)):
+        expected = reference.neighbours(counts[20:], counts[:20], k1[point], b[point], idf)
+        for found, (all_rows, _) in zip(rows[:, :, point], expected, strict=True):
+            assert found[found >= 0].tolist() == all_rows[:21].tolist()
 
 
 def test_near_ties_among_thousands_of_shared_words():

@@ -1,23 +1,21 @@
-"""Upper bounds on a document's similarity at every (k1, b) of a grid, from one walk of the postings.
+"""Upper bounds on a document's similarity at every (k1, b) of a grid.
 
 Write the similarity as (k1 + 1) · f(x), as in `similarity`. Without its words of negative idf, 1/f
-is concave in x, so the chord between its values at the two ends of x's range lies under it.
+is concave in x, so the chord between its values at the two ends of x's range lies under it. Two
+sums per document, which `postings` adds up, give those values.
 
 Documents of about the same length form a block and share that range. A block's largest sums then
-bound all its documents at once. Block j holds the positions j, j + blocks, j + 2·blocks, ..., so
-that those maxima are taken down columns, which the compiler vectorises.
+bound all its documents at once.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.compiling import inlined, kernel
-from fasttune.text.index import Documents, Index
-from fasttune.text.similarity import damping
+from fasttune.compiling import aligned_zeros, inlined
+from fasttune.text.similarity import QUANTUM, damping, key_similarity
 
-# Raising a factor keeps the bound valid, and a positive sum marks a document as related.
-SMALLEST_FACTOR = 1e-10
+UNREACHABLE = np.float32(np.inf)
 
 
 class Points(NamedTuple):
@@ -27,26 +25,28 @@ class Points(NamedTuple):
     b: np.ndarray
     p: np.ndarray
     q: np.ndarray
-    least_squares: np.ndarray  # (3, points): from heights to a plane's constant and two slopes
+    fit_p: np.ndarray  # least-squares weights, from heights to a plane's slope along p
+    fit_q: np.ndarray
     corners: np.ndarray  # (4, 2): the p and q of the box round the points
 
 
 class Blocks(NamedTuple):
     """What the documents of a block have in common."""
 
-    shortest: np.ndarray  # relative length
     x_low: np.ndarray
     x_high: np.ndarray
     promise: np.ndarray  # turns the two sums into a guess at the similarity mid-grid
+    mix: np.ndarray  # (corner, 2, blocks): 1/similarity ≥ mix[0] / low sum + mix[1] / high sum
 
 
-class Postings(NamedTuple):
-    """For each term, the documents that hold it and what it adds to their two sums."""
+class Glimpse(NamedTuple):
+    """What the postings tell of one document."""
 
-    starts: np.ndarray  # (terms + 1,)
-    positions: np.ndarray  # (entries,) uint32
-    factors: np.ndarray  # (entries, 2) float32: (1 + x) · v/(v + x) at x_low and x_high
-    row_at: np.ndarray  # (positions,) the training row, or -1 for padding
+    block: int
+    length: float
+    low: float
+    high: float
+    penalty: float  # its words of negative idf take at least penalty / (1 + x) from f
 
 
 def make_points(k1: np.ndarray, b: np.ndarray) -> Points:
@@ -55,69 +55,88 @@ def make_points(k1: np.ndarray, b: np.ndarray) -> Points:
     k1, b = k1[padded], b[padded]
     p, q = k1 * (1 - b), k1 * b
     box = [(k * (1 - side), k * side) for k in (k1.min(), k1.max()) for side in (b.min(), b.max())]
-    least_squares = np.linalg.pinv(np.column_stack([np.ones_like(p), p, q]))
-    return Points(k1, b, p, q, np.ascontiguousarray(least_squares), np.array(box))
+    columns = aligned_zeros((6, len(k1)))
+    columns[:] = k1, b, p, q, *np.linalg.pinv(np.column_stack([np.ones_like(p), p, q]))[1:]
+    return Points._make([*columns, np.array(box)])
 
 
-def arrange(index: Index, points: Points, n_neighbors: int) -> tuple[Blocks, Postings]:
-    """Lay an index out for searching at these points."""
-    n_rows = len(index.relative_lengths)
-    # Larger blocks make fewer to test, but more to look through in each that passes.
-    block_size = max(1, int(np.sqrt(n_rows / (4 * n_neighbors + 16))))
-    n_blocks = -(-n_rows // block_size) | 1  # Odd, so that a block spreads over the cache's sets.
-    by_length = np.full(n_blocks * block_size, -1)
-    by_length[:n_rows] = np.argsort(index.relative_lengths, kind="stable")
-    members = by_length.reshape(n_blocks, block_size)
-    lengths = np.where(members < 0, index.relative_lengths.max(), index.relative_lengths[members])
-    shortest, longest = lengths[:, 0].copy(), lengths[:, -1]
+def make_blocks(points: Points, shortest: np.ndarray, longest: np.ndarray) -> Blocks:
+    """Blocks whose documents have relative lengths within these limits."""
     p, q = points.corners.T[:, :, np.newaxis]
+    x = p + q * shortest
+    x_low = x.min(axis=0)
+    x_high = (p + q * longest).max(axis=0) * 1.001 + 0.01  # The two ends must not meet.
+    along = (x - x_low) / (x_high - x_low)
+    mix = aligned_zeros((4, 2, len(shortest)), np.float32)
+    mix[:, 0] = (1 - along) * (1 + x_low) / (1 + p + q)
+    mix[:, 1] = along * (1 + x_high) / (1 + p + q)
     k1, b = np.median(points.k1), points.b.mean()
-    blocks = Blocks(
-        shortest,
-        x_low=(p + q * shortest).min(axis=0),
-        x_high=(p + q * longest).max(axis=0) * 1.001 + 0.01,  # The two ends must not meet.
-        promise=((1 + k1) / (1 + damping(k1, b, shortest))).astype(np.float32),
-    )
-    starts = np.concatenate([[0], np.cumsum(index.df)])
-    postings = Postings(
-        starts,
-        np.empty(starts[-1], np.uint32),
-        np.empty((starts[-1], 2), np.float32),
-        members.T.flatten(),
-    )
-    _post(index.documents, blocks, starts.copy(), postings)
-    return blocks, postings
-
-
-@kernel
-def _post(documents: Documents, blocks: Blocks, free: np.ndarray, out: Postings) -> None:
-    for position in range(len(out.row_at)):
-        row, block = out.row_at[position], position % len(blocks.x_low)
-        if row < 0:
-            continue
-        low, high = blocks.x_low[block], blocks.x_high[block]
-        for entry in range(documents.starts[row], documents.starts[row + 1]):
-            term, count = documents.terms[entry], documents.counts[entry]
-            out.positions[free[term]] = position
-            out.factors[free[term], 0] = (1 + low) * count / (count + low) + SMALLEST_FACTOR
-            out.factors[free[term], 1] = (1 + high) * count / (count + high) + SMALLEST_FACTOR
-            free[term] += 1
+    promise = (1 + k1) / (1 + damping(k1, b, shortest))
+    return Blocks(x_low, x_high, promise.astype(np.float32), mix)
 
 
 @inlined
-def add_term(postings: Postings, term: int, weight: float, sums: np.ndarray) -> None:
-    """Add a query term, of weight query count × idf, to the (positions, 2) sums."""
-    factor = np.float32(weight if weight > SMALLEST_FACTOR else SMALLEST_FACTOR)
-    for entry in range(np.uint64(postings.starts[term]), np.uint64(postings.starts[term + 1])):
-        position = postings.positions[entry]
-        low = sums[position, 0] + factor * postings.factors[entry, 0]
-        high = sums[position, 1] + factor * postings.factors[entry, 1]
-        sums[position, 0], sums[position, 1] = low, high
+def find_limits(points: Points, last: np.ndarray, margin: float, out: np.ndarray) -> bool:
+    """Write the largest 1/f that could enter each list, given its last key. False if any could."""
+    all_finite = True
+    for point in range(len(out)):
+        floor = key_similarity(last[point]) - QUANTUM
+        out[point] = (points.k1[point] + 1) * margin / floor if floor > 0 else np.inf
+        all_finite &= floor > 0
+    return all_finite
 
 
 @inlined
-def chord(blocks: Blocks, block: int, low: float, high: float) -> tuple[float, float]:
-    """The height at x_low, and the slope, of a line under 1/f. The slope is NaN for sums of 0."""
-    x_low, x_high = blocks.x_low[block], blocks.x_high[block]
-    start = (1 + x_low) / low
-    return start, ((1 + x_high) / high - start) / (x_high - x_low)
+def find_corner_floors(points: Points, limits: np.ndarray, out: np.ndarray) -> None:
+    """Write four similarities. A bound that is under all four at the corners enters no list.
+
+    They come from a plane over (p, q) that is fitted to the limits and raised above them all.
+    """
+    level = slope_p = slope_q = 0.0
+    for point in range(len(limits)):
+        slope_p += points.fit_p[point] * limits[point]
+        slope_q += points.fit_q[point] * limits[point]
+    for point in range(len(limits)):
+        gap = limits[point] - slope_p * points.p[point] - slope_q * points.q[point]
+        level = gap if gap > level else level
+    widest = points.corners[3, 0] + points.corners[3, 1]
+    level += 1e-12 * (level + (abs(slope_p) + abs(slope_q)) * widest)  # for rounding
+    for corner in range(4):
+        p, q = points.corners[corner, 0], points.corners[corner, 1]
+        height = level + slope_p * p + slope_q * q
+        out[corner] = (1 + p + q) / height if height > 0 else np.inf
+
+
+@inlined
+def find_needs(blocks: Blocks, floors: np.ndarray, maxima: np.ndarray, out: np.ndarray) -> None:
+    """Write the low and the high sum of which a block's documents must reach one to matter."""
+    mix, one, tiny = blocks.mix, np.float32(1), np.float32(1e-30)
+    held = (floors[0], floors[1], floors[2], floors[3])  # in registers, so that the loop vectorises
+    for block in range(len(blocks.x_low)):
+        low, high = maxima[2 * block], maxima[2 * block + 1]
+        per_low, per_high, part = one / low, one / high, UNREACHABLE
+        for corner in range(4):
+            # The bound grows in proportion to the sums. NaN, from sums of 0, changes nothing.
+            inverse = mix[corner, 0, block] * per_low + mix[corner, 1, block] * per_high
+            here = held[corner] * inverse
+            part = here if here < part else part
+        out[2 * block] = part * low + tiny if part <= one else UNREACHABLE
+        out[2 * block + 1] = part * high + tiny if part <= one else UNREACHABLE
+
+
+@inlined
+def may_enter(
+    blocks: Blocks, points: Points, document: Glimpse, last: np.ndarray, margin: float
+) -> bool:
+    """Whether a document's bound reaches the last neighbour at any point."""
+    x_low, x_high = blocks.x_low[document.block], blocks.x_high[document.block]
+    start = (1 + x_low) / document.low
+    slope, reaches = ((1 + x_high) / document.high - start) / (x_high - x_low), False
+    penalty = document.penalty / margin
+    for point in range(len(last)):
+        x, scale = points.p[point] + points.q[point] * document.length, points.k1[point] + 1
+        floor = key_similarity(last[point]) - QUANTUM
+        # Is scale · (margin / chord − penalty / (1 + x)) at least the floor?
+        needed = floor * (1 + x) + scale * penalty
+        reaches |= (start + slope * (x - x_low)) * needed <= scale * margin * (1 + x)
+    return reaches

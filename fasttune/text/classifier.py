@@ -250,7 +250,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 def find_keys(searcher: Searcher, queries: Documents) -> np.ndarray:
     """All the queries' lists, as one (queries, rank, point) array."""
     none = np.empty((0, searcher.n_neighbors, len(searcher.points.k1)), np.int64)
-    return np.concatenate([none, *searcher.search(queries)])
+    return np.concatenate([none, *map(np.copy, searcher.search(queries))])
 
 
 def find_winners(

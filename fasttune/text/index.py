@@ -5,11 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fasttune.compiling import kernel
+from fasttune.compiling import inlined, kernel
+
+_LARGEST_LEVEL = 255
 
 
 class Documents(NamedTuple):
-    """Term counts, row by row. A row is ordered by count, then term: the one order of summing."""
+    """Term counts, row by row, in the one order of summing.
+
+    A row is ordered by the whole part of the count, up to 255, and then by term.
+    """
 
     starts: np.ndarray  # (rows + 1,) int64
     terms: np.ndarray  # (entries,) uint32
@@ -52,40 +57,44 @@ def as_documents(counts: Any) -> Documents:
         matrix = matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    values = matrix.data.astype(np.float64)
-    small = values.clip(max=2**16 - 1).astype(np.uint16)  # These sort by radix, in linear time.
-    by_count = np.argsort(small if np.array_equal(small, values) else values, kind="stable")
-    starts = matrix.indptr.astype(np.int64)
-    rows = np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
+    starts, size = matrix.indptr.astype(np.int64), matrix.nnz
     documents = Documents(
         starts,
-        np.empty(len(values), np.uint32),
-        np.empty(len(values)),
-        np.zeros(len(starts) - 1),
+        np.empty(size, np.uint32),
+        np.empty(size),
+        np.empty(len(starts) - 1),
         int(matrix.shape[1]),
     )
-    _deal_to_rows(
-        by_count, rows, matrix.indices.astype(np.uint32), values, starts.copy(), documents
-    )
+    terms, values = matrix.indices.astype(np.uint32), matrix.data.astype(np.float64)
+    _order_rows(terms, values, np.zeros(_LARGEST_LEVEL + 1, np.uint64), documents)
     return documents
 
 
 @kernel
-def _deal_to_rows(
-    order: np.ndarray,
-    rows: np.ndarray,
-    terms: np.ndarray,
-    counts: np.ndarray,
-    free: np.ndarray,
-    out: Documents,
-) -> None:
-    for i in range(len(order)):
-        entry = order[i]
-        row = rows[entry]
-        out.terms[free[row]] = terms[entry]
-        out.counts[free[row]] = counts[entry]
-        out.lengths[row] += counts[entry]
-        free[row] += 1
+def _order_rows(terms: np.ndarray, counts: np.ndarray, free: np.ndarray, out: Documents) -> None:
+    """A counting sort of each row."""
+    for row in range(len(out.lengths)):
+        start, end = np.uint64(out.starts[row]), np.uint64(out.starts[row + 1])
+        length, highest = 0.0, np.uint8(0)
+        for entry in range(start, end):
+            level = _level(counts[entry])
+            free[level] += np.uint64(1)
+            highest = level if level > highest else highest
+            length += counts[entry]
+        out.lengths[row], place = length, start
+        for level in range(highest + 1):
+            free[level], place = place, place + free[level]
+        for entry in range(start, end):
+            level = _level(counts[entry])
+            out.terms[free[level]], out.counts[free[level]] = terms[entry], counts[entry]
+            free[level] += np.uint64(1)
+        for level in range(highest + 1):
+            free[level] = 0
+
+
+@inlined
+def _level(count: float) -> np.uint8:
+    return np.uint8(count if count < _LARGEST_LEVEL else _LARGEST_LEVEL)
 
 
 def as_matrix(documents: Documents) -> sparse.csr_array:

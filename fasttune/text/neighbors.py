@@ -1,7 +1,7 @@
 """The exact nearest neighbours of each query at every (k1, b) of a grid.
 
-For each query: walk its postings once (see `bounds`), score the most promising documents exactly,
-and then score only those whose bound reaches the end of some point's list.
+For each query: walk its postings once, score the most promising documents exactly, and then score
+only those whose bound reaches the end of some point's list.
 """
 
 from collections.abc import Iterator
@@ -10,36 +10,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.compiling import inlined, kernel
-from fasttune.text.bounds import Blocks, Points, Postings, add_term, arrange, chord, make_points
+from fasttune.compiling import aligned_zeros, inlined, kernel
+from fasttune.text.bounds import (
+    UNREACHABLE,
+    Blocks,
+    Points,
+    find_corner_floors,
+    find_limits,
+    find_needs,
+    make_points,
+    may_enter,
+)
 from fasttune.text.index import Documents, Index
+from fasttune.text.postings import Postings, Sums, arrange, clear, glimpse, make_sums, walk
 from fasttune.text.similarity import (
     NO_NEIGHBOUR,
-    QUANTUM,
     Overlap,
     damping,
     find_overlap,
     finish,
-    key_similarity,
     rank_key,
     share,
 )
 
 # Each call of the kernel fills at most this many places, so that its lists stay in the cache.
-_PLACES_PER_CALL = 2**16
+_PLACES_PER_CALL = 2**15
+_CEILING = 4  # rows of the largest key above the lists, so that `_insert` needs no last case
+_KINDS = 64
+_NO_ROW = 2**31 - 1
+
+
+class _Kinds(NamedTuple):
+    """A small hash table. Documents of one kind share the same words with the query, each once."""
+
+    bits: np.ndarray  # of their sum, or 0 for a free slot
+    example: np.ndarray  # the row of one of them
+    loser: np.ndarray  # the row of one that entered no list
 
 
 class _Scratch(NamedTuple):
-    query_weights: np.ndarray  # (terms,)
-    sums: np.ndarray  # (positions, 2)
-    sum_bits: np.ndarray  # the same memory, as (block size, 2 × blocks) integers
-    maxima: np.ndarray  # (blocks, 2)
-    maximum_bits: np.ndarray  # the same memory, as integers
-    marks: np.ndarray  # (blocks,) first each block's promise, then whether it passes
+    sums: Sums
+    needs: np.ndarray  # (2 × blocks,)
+    floors: np.ndarray  # (corners,)
+    promises: np.ndarray  # (blocks,)
+    passed: np.ndarray  # (blocks + 1,) blocks to look through
     queue: np.ndarray  # positions to score
+    kinds: _Kinds
     overlap: Overlap
     totals: np.ndarray  # (points,)
     keys: np.ndarray  # (points,)
+    lists: np.ndarray  # (ceiling + rank, point)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,31 +84,36 @@ class Searcher:
     def search(self, queries: Documents) -> Iterator[np.ndarray]:
         """Yield (queries, rank, point) arrays of `rank_key`s for one run of queries after another.
 
-        Short lists end in `NO_NEIGHBOUR`. There may be more points than were asked for.
+        Each overwrites the one before. Short lists end in `NO_NEIGHBOUR`. There may be more points
+        than were asked for.
         """
         scratch, n_queries = self._scratch(), len(queries.lengths)
         shape = (self.n_neighbors, len(self.points.k1))
-        step = max(1, min(_PLACES_PER_CALL // (shape[0] * shape[1]), 256))
+        step = max(1, min(_PLACES_PER_CALL // (shape[0] * shape[1]), 256, n_queries))
+        lists = aligned_zeros((step, *shape), np.int64)
         for first in range(0, n_queries, step):
-            lists = np.empty((min(step, n_queries - first), *shape), np.int64)
-            layout = (self.index, self.points, self.blocks, self.postings)
-            _search(*layout, queries, first, scratch, lists)
-            yield lists
+            run = lists[: n_queries - first]
+            _search(
+                self.index, self.points, self.blocks, self.postings, queries, first, scratch, run
+            )
+            yield run
 
     def _scratch(self) -> _Scratch:
-        n_positions, n_blocks = len(self.postings.row_at), len(self.blocks.x_low)
-        sums, maxima = np.zeros((n_positions, 2), np.float32), np.empty((n_blocks, 2), np.float32)
+        n_blocks, n_points = len(self.blocks.x_low), len(self.points.k1)
+        lists = aligned_zeros((_CEILING + self.n_neighbors, n_points), np.int64)
+        lists[:_CEILING] = np.iinfo(np.int64).max
         return _Scratch(
-            query_weights=np.zeros(len(self.index.idf)),
-            sums=sums,
-            sum_bits=sums.view(np.int32).reshape(-1, 2 * n_blocks),
-            maxima=maxima,
-            maximum_bits=maxima.view(np.int32).ravel(),
-            marks=np.empty(n_blocks, np.int32),
-            queue=np.empty(n_positions + 1, np.uint64),
-            overlap=Overlap(np.empty(self.most_terms + 1), np.empty(self.most_terms + 1)),
-            totals=np.empty(len(self.points.k1)),
-            keys=np.empty(len(self.points.k1), np.int64),
+            sums=make_sums(self.postings),
+            needs=aligned_zeros(2 * n_blocks, np.float32),
+            floors=np.empty(4, np.float32),
+            promises=aligned_zeros(n_blocks, np.int32),
+            passed=np.empty(n_blocks + 1, np.uint32),
+            queue=np.empty(len(self.postings.row_at) + 1, np.uint32),
+            kinds=_Kinds._make(np.empty((3, _KINDS), np.int32)),
+            overlap=Overlap._make(np.empty((2, self.most_terms + 1))),
+            totals=aligned_zeros(n_points),
+            keys=aligned_zeros(n_points, np.int64),
+            lists=lists,
         )
 
 
@@ -103,188 +128,168 @@ def _search(
     scratch: _Scratch,
     out: np.ndarray,
 ) -> None:
-    for query in range(len(out)):
-        lists = out[query]
-        start, end = queries.starts[first + query], queries.starts[first + query + 1]
-        for entry in range(start, end):
-            term = queries.terms[entry]
-            scratch.query_weights[term] = queries.counts[entry] * index.idf[term]
-            add_term(postings, term, scratch.query_weights[term], scratch.sums)
-        _find_maxima(scratch.sum_bits, scratch.maximum_bits)
-        for rank in range(lists.shape[0]):
-            for point in range(lists.shape[1]):
-                lists[rank, point] = NO_NEIGHBOUR
+    lists, pairs, kinds = scratch.lists, scratch.sums.pairs, scratch.kinds
+    for query in range(first, first + len(out)):
+        is_signed = walk(index, postings, queries, query, scratch.sums)
         # Covers float32's error in a sum of this many terms, and the rounding of a similarity.
-        margin = np.exp((end - start + 32) * 2.0**-23)
-        filled = 0
+        margin = np.exp((queries.starts[query + 1] - queries.starts[query] + 32) * 2.0**-23)
+        bottom = _start_lists(scratch)
         for stage in range(2):
             if stage == 0:
-                queued = _queue_promising(blocks, len(lists), scratch)
+                queued = _queue_promising(blocks, out.shape[1], scratch)
             else:
-                queued = _queue_survivors(blocks, points, lists[-1], margin, scratch)
+                queued = _queue_survivors(blocks, points, margin, scratch)
             for i in range(queued):
                 position = scratch.queue[i]
                 row = postings.row_at[position]
-                length = index.relative_lengths[row]
-                if _may_enter(blocks, points, position, length, lists[-1], margin, scratch.sums):
-                    _score(index, points, row, scratch)
-                    _insert(lists, filled, scratch.keys)
-                    filled += filled < len(lists) - 1
-                scratch.sums[position, 0] = scratch.sums[position, 1] = 0
-        for entry in range(start, end):
-            scratch.query_weights[queries.terms[entry]] = 0
-        for member in range(scratch.sum_bits.shape[0]):
-            for column in range(scratch.sum_bits.shape[1]):
-                scratch.sum_bits[member, column] = 0
+                slot = _find_kind(
+                    kinds, pairs[2 * position], pairs[2 * position + 1], is_signed, row
+                )
+                # Survivors come shortest first, so one loses if an earlier row of its kind lost.
+                # The bound could not tell, since such documents tie wherever k1·b is 0.
+                if kinds.loser[slot] < row:
+                    continue
+                enters = True
+                if stage == 0:
+                    pairs[2 * position] = pairs[2 * position + 1] = 0  # so as not to be met again
+                else:
+                    seen = glimpse(postings, scratch.sums, position, index.relative_lengths[row])
+                    enters = may_enter(blocks, points, seen, lists[-1], margin)
+                if enters:
+                    enters = _score(index, points, kinds.example[slot], row, scratch)
+                if enters:
+                    _insert(lists, bottom, scratch.keys)
+                    bottom += bottom < len(lists) - 1
+                else:
+                    kinds.loser[slot] = row
+        for rank in range(out.shape[1]):
+            for point in range(out.shape[2]):
+                out[query - first, rank, point] = lists[_CEILING + rank, point]
+        clear(queries, query, scratch.sums)
 
 
 @inlined
-def _find_maxima(sum_bits: np.ndarray, out: np.ndarray) -> None:
-    # The bits of non-negative floats are in the floats' order, and have no NaN to allow for.
-    for column in range(len(out)):
-        out[column] = 0
-    for member in range(len(sum_bits)):
-        for column in range(len(out)):
-            bits = sum_bits[member, column]
-            out[column] = bits if bits > out[column] else out[column]
+def _start_lists(scratch: _Scratch) -> int:
+    """Forget the last query. Returns the first place to fill."""
+    for rank in range(_CEILING, len(scratch.lists)):
+        for point in range(len(scratch.keys)):
+            scratch.lists[rank, point] = NO_NEIGHBOUR
+    for slot in range(_KINDS):
+        scratch.kinds.bits[slot] = 0
+    return _CEILING
+
+
+@inlined
+def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool, row: int) -> int:
+    """The slot of the document's kind. Unless its sums tell its words, it is a kind of its own."""
+    bits = np.float32(low).view(np.int32) * (is_signed & (low == high))
+    slot = ((bits * 0x9E3779B1) >> 26) & (_KINDS - 1)
+    if (bits == 0) | (kinds.bits[slot] != bits):
+        kinds.bits[slot], kinds.example[slot], kinds.loser[slot] = bits, row, _NO_ROW
+    return slot
 
 
 @inlined
 def _queue_promising(blocks: Blocks, wanted: int, scratch: _Scratch) -> int:
     """Queue the best document from each of the best blocks, best first."""
-    marks, queue, sums = scratch.marks, scratch.queue, scratch.sums
-    for block in range(len(marks)):
-        promise = (scratch.maxima[block, 0] + scratch.maxima[block, 1]) * blocks.promise[block]
-        marks[block] = np.float32(promise).view(np.int32)
-    floor = np.int32(0)  # Settle its bits from the top, so that just enough blocks are above it.
-    for bit in range(30, 18, -1):
-        trial, above = np.int32(floor | (1 << bit)), np.int32(0)
-        for block in range(len(marks)):
-            above = np.int32(above + (marks[block] > trial))
+    promises, passed, queue = scratch.promises, scratch.passed, scratch.queue
+    maxima, by_member = scratch.sums.maxima, scratch.sums.by_member
+    for block in range(len(promises)):
+        promise = (maxima[2 * block] + maxima[2 * block + 1]) * blocks.promise[block]
+        promises[block] = np.float32(promise).view(np.int32)
+    floor, bit = np.int32(0), 1 << 30  # Settle its bits so that just enough blocks are above it.
+    while bit > 1 << 18:
+        trial, above = np.int32(floor | bit), np.int32(0)
+        for block in range(len(promises)):
+            above = np.int32(above + (promises[block] > trial))
         floor = trial if above >= wanted else floor
-    queued = 0
-    for block in range(len(marks)):
-        if marks[block] > floor:
-            place = queued
-            while place and marks[queue[place - 1]] < marks[block]:
-                queue[place] = queue[place - 1]
-                place -= 1
-            queue[place] = block
-            queued += queued < wanted
+        bit = 0 if above == wanted else bit >> 1
+    n_passed = queued = 0
+    for block in range(len(promises)):
+        passed[np.uint64(n_passed)] = block
+        n_passed += promises[block] > floor
+    for i in range(n_passed):
+        place = queued
+        while place and promises[queue[place - 1]] < promises[passed[i]]:
+            queue[place] = queue[place - 1]
+            place -= 1
+        queue[place] = passed[i]
+        queued += queued < wanted
     for i in range(queued):
-        best = np.float32(0)
-        for position in range(queue[i], np.uint64(len(sums)), np.uint64(len(marks))):
-            total = sums[position, 0] + sums[position, 1]
-            queue[i] = position if total > best else queue[i]
-            best = total if total > best else best
+        best, block = 0, queue[i]
+        for member in range(len(by_member)):
+            total = by_member[member, 2 * block] + by_member[member, 2 * block + 1]
+            key = (np.float32(total).view(np.int32) << 16) | (0xFFFF - member)
+            best = key if key > best else best
+        queue[i] = block + (0xFFFF - (best & 0xFFFF)) * len(promises)
     return queued
 
 
 @inlined
-def _queue_survivors(
-    blocks: Blocks, points: Points, last: np.ndarray, margin: float, scratch: _Scratch
-) -> int:
+def _queue_survivors(blocks: Blocks, points: Points, margin: float, scratch: _Scratch) -> int:
     """Queue every related document that a test at the four corners of the grid cannot rule out."""
-    plane = _plane_above_limits(points, last, margin, scratch.totals)
-    marks, maxima, sums = scratch.marks, scratch.maxima, scratch.sums
-    for block in range(len(marks)):
-        marks[block] = _dips_below(plane, points, blocks, block, maxima[block, 0], maxima[block, 1])
-    queued = 0
-    for block in range(len(marks)):
-        if marks[block]:
-            for position in range(np.uint64(block), np.uint64(len(sums)), np.uint64(len(marks))):
-                scratch.queue[queued] = position
-                queued += _dips_below(
-                    plane, points, blocks, block, sums[position, 0], sums[position, 1]
-                )
+    needs, passed, sums = scratch.needs, scratch.passed, scratch.sums.pairs
+    if find_limits(points, scratch.lists[-1], margin, scratch.totals):
+        find_corner_floors(points, scratch.totals, scratch.floors)
+    else:
+        for corner in range(4):
+            scratch.floors[corner] = 0
+    find_needs(blocks, scratch.floors, scratch.sums.maxima, needs)
+    n_passed = queued = 0
+    for block in range(len(blocks.x_low)):
+        passed[np.uint64(n_passed)] = block
+        n_passed += needs[2 * block] < UNREACHABLE
+    for i in range(n_passed):
+        position = passed[i]
+        low, high = needs[2 * position], needs[2 * position + 1]
+        for _ in range(len(scratch.sums.by_member)):
+            scratch.queue[np.uint64(queued)] = position
+            queued += (sums[2 * position] >= low) | (sums[2 * position + 1] >= high)
+            position = np.uint32(position + len(blocks.x_low))
     return queued
 
 
 @inlined
-def _plane_above_limits(
-    points: Points, last: np.ndarray, margin: float, limits: np.ndarray
-) -> tuple[float, float, float]:
-    """A plane over (p, q) that lies above the largest 1/f that could enter each point's list."""
-    level = slope_p = slope_q = 0.0
-    for point in range(len(limits)):
-        floor = key_similarity(last[point]) - QUANTUM
-        if not floor > 0:
-            return np.inf, 0.0, 0.0
-        limits[point] = (points.k1[point] + 1) * margin / floor
-        slope_p += points.least_squares[1, point] * limits[point]
-        slope_q += points.least_squares[2, point] * limits[point]
-    for point in range(len(limits)):
-        gap = limits[point] - slope_p * points.p[point] - slope_q * points.q[point]
-        level = gap if gap > level else level
-    widest = points.corners[3, 0] + points.corners[3, 1]
-    rounding = 1e-12 * (level + (abs(slope_p) + abs(slope_q)) * widest)
-    return level + rounding, slope_p, slope_q
+def _score(index: Index, points: Points, example: int, row: int, scratch: _Scratch) -> bool:
+    """Write the row's exact key at every point. Returns whether it enters any list.
 
-
-@inlined
-def _dips_below(
-    plane: tuple[float, float, float],
-    points: Points,
-    blocks: Blocks,
-    block: int,
-    low: float,
-    high: float,
-) -> bool:
-    start, slope = chord(blocks, block, low, high)
-    dips = False
-    for corner in range(4):
-        p, q = points.corners[corner, 0], points.corners[corner, 1]
-        height = start + slope * (p + q * blocks.shortest[block] - blocks.x_low[block])
-        dips |= height <= plane[0] + plane[1] * p + plane[2] * q
-    return dips
-
-
-@inlined
-def _may_enter(
-    blocks: Blocks,
-    points: Points,
-    position: int,
-    length: float,
-    last: np.ndarray,
-    margin: float,
-    sums: np.ndarray,
-) -> bool:
-    """Whether the document's bound reaches the last neighbour at any point."""
-    block = np.uint32(position) % np.uint32(len(blocks.x_low))
-    start, slope = chord(blocks, block, sums[position, 0], sums[position, 1])
-    x_low, reaches = blocks.x_low[block], False
-    for point in range(len(last)):
-        height = start + slope * (points.p[point] + points.q[point] * length - x_low)
-        floor = key_similarity(last[point]) - QUANTUM
-        reaches |= height * floor <= (points.k1[point] + 1) * margin
-    return reaches
-
-
-@inlined
-def _score(index: Index, points: Points, row: int, scratch: _Scratch) -> None:
-    """Write the document's exact key at every point."""
-    totals, length = scratch.totals, index.relative_lengths[row]
+    `example` is of the same kind, and more likely to be in the cache.
+    """
+    totals, length, last = scratch.totals, index.relative_lengths[row], scratch.lists[-1]
     for point in range(len(totals)):
         totals[point] = 0
-    for i in range(find_overlap(scratch.query_weights, index.documents, row, scratch.overlap)):
+    weights = scratch.sums.query_weights
+    for i in range(find_overlap(weights, index.documents, example, scratch.overlap)):
         count, weight = scratch.overlap.counts[i], scratch.overlap.weights[i]
         for point in range(len(totals)):
             x = damping(points.k1[point], points.b[point], length)
             totals[point] += share(count, weight, x)
+    enters = False
     for point in range(len(totals)):
-        scratch.keys[point] = rank_key(finish(totals[point], points.k1[point]), row)
+        key = scratch.keys[point] = rank_key(finish(totals[point], points.k1[point]), row)
+        enters |= key > last[point]
+    return enters
 
 
 @inlined
 def _insert(lists: np.ndarray, bottom: int, keys: np.ndarray) -> None:
     """Insert into every point's list at once, from the bottom up until no key climbs further."""
-    for rank in range(bottom, 0, -1):
-        here, above, climbs = lists[rank], lists[rank - 1], False
+    climbs = True
+    while climbs:
+        # Four ranks at a time, each under a name of its own, which lets the compiler vectorise.
+        above, first, second = lists[bottom - 4], lists[bottom - 3], lists[bottom - 2]
+        third, fourth, climbs = lists[bottom - 1], lists[bottom], False
         for point in range(len(keys)):
-            climbs |= keys[point] > above[point]
-            lower = keys[point] if keys[point] < above[point] else above[point]
-            here[point] = lower if lower > here[point] else here[point]
-        if not climbs:
-            return
-    for point in range(len(keys)):
-        lists[0, point] = keys[point] if keys[point] > lists[0, point] else lists[0, point]
+            key, w, x, y, z = keys[point], above[point], first[point], second[point], third[point]
+            fourth[point] = _clip(key, fourth[point], z)
+            third[point] = _clip(key, z, y)
+            second[point] = _clip(key, y, x)
+            first[point] = _clip(key, x, w)
+            climbs |= key > w
+        bottom -= 4
+
+
+@inlined
+def _clip(key: int, least: int, most: int) -> int:
+    lower = key if key < most else most
+    return lower if lower > least else least
