@@ -402,6 +402,10 @@ def test_workers(backend, n_jobs):
     grid = {"minmaxscaler__clip": [True, False], "multinomialnb__alpha": [1, -1, 2]}
     with parallel_config(backend):
         agree(*BAYES, n_jobs=n_jobs, pre_dispatch=1)
+        agree(SVC(), {"C": [1, 2, 3], "gamma": ["scale", 2]}, n_jobs=n_jobs)
+        # The first split has too few rows for the sweep, so only its fits are handed back.
+        uneven = model_selection.TimeSeriesSplit(2)
+        agree(KNN[0], {"n_neighbors": [1, 3, 25]}, n_jobs=n_jobs, cv=uneven)
         agree(
             *LOGISTIC,
             n_jobs=n_jobs,

@@ -87,3 +87,12 @@ def test_the_fingerprint_sees_logic_alone(tmp_path):
     assert of("def f(x):\n    return x + 2\n") != plain
     with pytest.raises(ValueError, match="No source file"):
         fingerprint(["c.py"], tmp_path)
+
+
+def test_only_the_latest_run_is_kept(square, project):
+    Store(True, project).rows("a.csv", square, cases(1, 2), CODE)
+    Store(True, project).rows("a.csv", square, cases(1), ["cluster.py"])
+    assert Store().holds("a.csv", square, cases(1, 2))
+    store.keep_latest_run("a.csv")
+    assert Store().holds("a.csv", square, cases(1))
+    assert not Store().holds("a.csv", square, cases(1, 2))

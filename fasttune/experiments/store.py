@@ -52,28 +52,48 @@ class Store:
         cases: every value that the rows depend on, as JSON can hold it. Each becomes a column.
         code: globs, inside the package, of the source files that the rows depend on.
         """
-        wanted = {_identify(function, case): case for case in cases}
+        wanted = {self.identify(function, case): case for case in cases}
         if not wanted:
             raise ValueError("These parameters leave nothing to measure.")
         if not self.measure:
             rows = _covering(_read(PROJECT / RESULTS / file), list(wanted))
             if rows is not None:
-                _say_redrawn(rows, code)
+                _say_redrawn(rows, file, code)
                 return rows
             print("The stored rows do not cover these parameters, so they are measured.")
         path = Path(self.out or DEFAULT_OUT) / RESULTS / file
         with on_cluster(self.scheduler):
             return _measure_missing(path, function, wanted, code, n_jobs)
 
+    def holds(self, file: str, function: Callable[..., Any], cases: Sequence[Case]) -> bool:
+        """Whether one run among the rows that come with the package covers every case."""
+        wanted = [self.identify(function, case) for case in cases]
+        return _covering(_read(PROJECT / RESULTS / file), wanted) is not None
 
-def _identify(function: Callable[..., Any], case: Case) -> str:
-    return short_hash(json.dumps([function.__name__, case], sort_keys=True))
+    @staticmethod
+    def identify(function: Callable[..., Any], case: Case) -> str:
+        """What the column `case` holds for this call."""
+        return short_hash(json.dumps([function.__name__, case], sort_keys=True))
+
+
+def keep_latest_run(file: str) -> None:
+    """Drop a clone's stored rows that come from an earlier machine or code than the last row."""
+    path = PROJECT / RESULTS / file
+    stored = _read(path, dtype=str)
+    _write(_from(stored[ORIGIN].iloc[-1].to_dict(), stored), path)
+
+
+def _write(rows: pd.DataFrame, path: Path) -> None:
+    with atomic_path(path) as temporary:
+        rows.to_csv(temporary, index=False, lineterminator="\n")
 
 
 def _read(path: Path, dtype: Any = None) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame(columns=["case", *ORIGIN])
-    return pd.read_csv(path, dtype=dtype, keep_default_na=False, na_values=[""])
+    return pd.read_csv(
+        path, dtype=dtype, keep_default_na=False, na_values=[""], float_precision="round_trip"
+    )
 
 
 def _covering(stored: pd.DataFrame, cases: list[str]) -> pd.DataFrame | None:
@@ -92,12 +112,12 @@ def _from(origin: dict[str, str], stored: pd.DataFrame) -> pd.DataFrame:
     return stored[(stored[ORIGIN] == pd.Series(origin)).all(axis="columns")]
 
 
-def _say_redrawn(rows: pd.DataFrame, code: Sequence[str]) -> None:
+def _say_redrawn(rows: pd.DataFrame, file: str, code: Sequence[str]) -> None:
     first = rows.iloc[0]
-    print(f"Redrawn from {len(rows):,} stored rows; nothing is measured now.")
+    print(f"Redrawn from {len(rows):,} stored rows of {file}; nothing is measured now.")
     print(f"They come from: {first['machine']}; {first['versions']}.")
     if first["code"] != fingerprint(code):
-        logging.getLogger("fasttune").warning("The code has changed since these rows were stored.")
+        logging.getLogger("fasttune").warning("The code has changed since %s was stored.", file)
 
 
 def _measure_missing(
@@ -125,8 +145,7 @@ def _measure_missing(
             stored = (
                 pd.concat([stored, rows.astype(object)]) if len(stored) else rows.astype(object)
             )
-            with atomic_path(path) as temporary:
-                stored.to_csv(temporary, index=False, lineterminator="\n")
+            _write(stored, path)
             bar.update()
     print(f"Measured on: {origin['machine']}; {origin['versions']}.")
     return _in_order(_from(origin, _read(path)), list(wanted))
@@ -138,5 +157,5 @@ def _measure(function: Callable[..., Any], case: Case, code: Sequence[str]) -> p
         name: json.dumps(value) if isinstance(value, list | tuple | dict) else value
         for name, value in case.items()
     }
-    labels = parameters | {"case": _identify(function, case)} | provenance(code)
+    labels = parameters | {"case": Store.identify(function, case)} | provenance(code)
     return rows.assign(**{name: value for name, value in labels.items() if name not in rows})

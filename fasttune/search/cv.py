@@ -18,7 +18,8 @@ from sklearn.model_selection import (
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from fasttune.search.folds import Problem, Split, evaluate
+from fasttune.search.fitting import Problem, Split
+from fasttune.search.folds import evaluate
 from fasttune.search.jobs import Workers
 from fasttune.search.plan import configured, plan
 from fasttune.search.progress import progress_bar
@@ -51,7 +52,7 @@ class _SharingSearch:
 
     def _choices(self) -> list[Any]:
         """Every value that the search space lists."""
-        space = vars(self).get("param_grid", vars(self).get("param_distributions"))
+        space = vars(self).get("param_grid", vars(self).get("param_distributions", []))
         grids = [space] if isinstance(space, Mapping) else space
         lists = [values for grid in grids for values in grid.values()]
         return [value for values in lists if isinstance(values, Iterable) for value in values]
@@ -116,7 +117,7 @@ class _SharingSearch:
             if routed.estimator.fit or routed.scorer.score:
                 return True
         # A precomputed kernel is cut along both axes, and a candidate may be what asks for one.
-        shape = getattr(X, "shape", ())
+        shape: Any = getattr(X, "shape", ())
         choices = self._choices() if len(shape) == 2 and shape[0] == shape[1] else []
         return get_tags(self.estimator).input_tags.pairwise or any(map(_is_precomputed, choices))
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -29,12 +29,13 @@ class Group(NamedTuple):
     learner: Any
     sweep: SweepFit | None
     settings: dict[int, Setting]  # by candidate number; still to be set on the learner
+    divide_by: str | None = None  # as given to `register_sweep`
 
 
 def identity(value: Any) -> Hashable:
     """Equal only for values that surely act alike, which 1 and 1.0, for one, need not."""
     if isinstance(value, _BY_VALUE) or (getattr(value, "shape", None) == () and value.__hash__):
-        return type(value), value
+        return cast(Hashable, (type(value), value))
     return tuple(map(identity, value)) if type(value) is tuple else id(value)
 
 
@@ -122,11 +123,16 @@ def _learner_groups(whole: Group, scoring: Scoring) -> list[Group]:
         learner = configured(whole.learner, shared)
         params = learner.get_params(deep=False)
         unset = {name: params[name] for name in sweep.parameters}
-        covered, declined = {}, {}
+        covered: dict[int, Setting] = {}
+        declined: dict[int, Setting] = {}
         for number, setting in members.items():
             (covered if sweep.covers(params | setting) else declined)[number] = unset | setting
         if covered:
-            groups.append(whole._replace(learner=learner, sweep=sweep.fit, settings=covered))
+            groups.append(
+                whole._replace(
+                    learner=learner, sweep=sweep.fit, settings=covered, divide_by=sweep.divide_by
+                )
+            )
         groups += one_by_one(whole._replace(learner=learner, settings=declined))
     return sorted(groups, key=lambda group: next(iter(group.settings)))
 
@@ -140,7 +146,7 @@ def _partition(
     choices, members = {}, defaultdict[Hashable, dict[int, Setting]](dict)
     for number, setting in settings.items():
         choice = {name: setting[name] for name in names if name in setting}
-        key = tuple((name, identity(value)) for name, value in choice.items())
+        key: Hashable = tuple((name, identity(value)) for name, value in choice.items())
         choices[key] = choice
         members[key][number] = {name: v for name, v in setting.items() if name not in names}
     return [(choices[key], members[key]) for key in members]

@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
     fit_time: float
     score_time: float = 0.0
     error: str | None = None
+    deferred: bool = False  # The sweep could not share, and the candidates are still to be fitted.
 
 
 class Results:

@@ -23,6 +23,7 @@ class Sweep(NamedTuple):
     parameters: frozenset[str]
     fit: SweepFit
     covers: Callable[[Setting], bool]
+    divide_by: str | None
 
 
 _SWEEPS: dict[type, Sweep] = {}
@@ -49,6 +50,7 @@ def register_sweep(
     *learners: type,
     parameters: Iterable[str],
     covers: Callable[[Setting], bool] = lambda params: True,
+    divide_by: str | None = None,
 ) -> Callable[[SweepFit], SweepFit]:
     """Decorate `sweep(learner, settings, X, y, **fit_params)` to make the searches use it.
 
@@ -61,10 +63,14 @@ def register_sweep(
     such as those with invalid values, are fitted one by one. So is the whole group if the sweep or
     its predictor raises `CannotShare`. Subclasses of `learners` are not swept, since they may
     behave differently.
+
+    `divide_by` suits a sweep that leaves each setting much work of its own. Several workers then
+    divide the settings between them, keeping those with one value of that parameter together.
     """
 
     def register(fit: SweepFit) -> SweepFit:
-        _SWEEPS.update(dict.fromkeys(learners, Sweep(frozenset(parameters), fit, covers)))
+        sweep = Sweep(frozenset(parameters), fit, covers, divide_by)
+        _SWEEPS.update(dict.fromkeys(learners, sweep))
         return fit
 
     return register

@@ -30,7 +30,7 @@ def _covers(params: Setting) -> bool:
     return plain and valid and is_number(params["C"], at_least=1e-300)
 
 
-@register_sweep(SVC, parameters=["C", "gamma"], covers=_covers)
+@register_sweep(SVC, parameters=["C", "gamma"], covers=_covers, divide_by="gamma")
 def sweep_rbf(
     learner: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:

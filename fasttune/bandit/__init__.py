@@ -1,0 +1,1 @@
+"""Choosing a learner and its settings together, as a multi-armed bandit."""

@@ -1,0 +1,43 @@
+"""This package's two searches, set up to do what the paper does."""
+
+from itertools import product
+from statistics import fmean
+from typing import Any
+
+from fasttune.experiments.paper.samples import Sample, random_space
+from fasttune.experiments.paper.stopwatch import Scores
+from fasttune.search.cv import FastGridSearchCV, FastRandomizedSearchCV
+from fasttune.text.classifier import BM25KNNClassifier
+
+
+def grid_search(sample: Sample, K: list, B: list, T: list, threads: int = 1) -> Any:
+    """A fitted `FastGridSearchCV`, with the paper's idf and votes."""
+    grid = {"k1": K, "b": B, "n_neighbors": T}
+    return _fitted(FastGridSearchCV, grid, sample, n_jobs=threads)
+
+
+def random_search(
+    sample: Sample, K: list, B: list, T: list, n_settings: int, seed: int, threads: int = 1
+) -> Any:
+    """A fitted `FastRandomizedSearchCV`, on the settings of `draw_settings`."""
+    options = {"n_iter": n_settings, "random_state": seed, "n_jobs": threads}
+    return _fitted(FastRandomizedSearchCV, random_space(K, B, T), sample, **options)
+
+
+def _fitted(search: type, space: dict[str, Any], sample: Sample, **options: int) -> Any:
+    knn = BM25KNNClassifier(idf="robertson", weights="uniform")
+    fixed = {"scoring": "f1_macro", "refit": False, "error_score": "raise", "progress": False}
+    return search(knn, space, cv=sample.splits, **fixed, **options).fit(*sample[:2])
+
+
+def scores_of(search: Any) -> Scores:
+    """Each (k, b, t) with its mean score over the splits."""
+    results = search.cv_results_
+    by_split = [results[f"split{split}_test_score"] for split in range(search.n_splits_)]
+    settings = [(p["k1"], p["b"], p["n_neighbors"]) for p in results["params"]]
+    return dict(zip(settings, map(fmean, zip(*by_split, strict=True)), strict=True))
+
+
+def look_up(scores: Scores, K: list, B: list, T: list) -> Scores:
+    """Some of the scores, in the paper's order of k, b and t."""
+    return {setting: scores[setting] for setting in product(K, B, T)}

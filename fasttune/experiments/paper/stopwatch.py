@@ -1,0 +1,45 @@
+"""What every timing shares: a machine to itself, repeats, and a record of the scores."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+from joblib import parallel_config
+from locket import lock_file
+
+from fasttune.core import Setting
+from fasttune.experiments.provenance import short_hash
+
+Scores = dict[Setting, float]
+ENOUGH_SECONDS = 2.0
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Wait for this machine's other measurements, such as a Dask worker's, and stay on it."""
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    lock = Path(tempfile.gettempdir(), f"fasttune-measuring-{user}.lock")
+    with lock_file(lock), parallel_config(backend="threading"):
+        yield
+
+
+def timed(call: Callable[[], Any], repeats: int) -> tuple[Any, dict[str, float]]:
+    """The call's result and median time. Repeats stop once they have taken `ENOUGH_SECONDS`."""
+    times: list[float] = []
+    while not times or (len(times) < repeats and sum(times) < ENOUGH_SECONDS):
+        started = perf_counter()
+        result = call()
+        times.append(perf_counter() - started)
+    spread = {"seconds": median(times), "fastest": min(times), "slowest": max(times)}
+    return result, {name: round(value, 8) for name, value in spread.items()} | {"runs": len(times)}
+
+
+def digest(scores: Scores) -> str:
+    """A hash of every setting and its score, by which methods are compared across files."""
+    lines = (f"{k:.12f} {b:.12f} {t:d} {f:.12f}" for (k, b, t), f in sorted(scores.items()))
+    return short_hash("\n".join(lines))

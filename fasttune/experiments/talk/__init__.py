@@ -1,0 +1,1 @@
+"""The talk's experiments, and the comparison of `BanditSearchCV` with other tools."""

@@ -1,0 +1,159 @@
+"""The figures of the bandit's notebooks, from tidy tables."""
+
+from math import ceil
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, FormatStrFormatter, NullLocator
+
+from fasttune.report.theme import COLORS, palette
+
+# There are more methods than colours, so a family shares one. Orange is the baseline.
+_STYLES = {
+    "UCB1": ("blue", "--"),
+    "UCB1 E(Q)": ("blue", "-"),
+    "Softmax": ("purple", "--"),
+    "Softmax E(Q)": ("purple", "-"),
+    "0.4-greedy": ("sky", "--"),
+    "0.6-greedy": ("sky", ":"),
+    "round-robin": ("grey", "-"),
+    "MaxUCB": ("red", "-"),
+    "MaxUCB, seconds": ("red", ":"),
+    "Rising Bandits": ("brown", "-"),
+    "random search": ("orange", ":"),
+    "joint SMAC": ("orange", "-"),
+    "FLAML": ("orange", "-"),
+    "Optuna": ("blue", "-"),
+    "SMAC3": ("purple", "-"),
+    "ours": ("green", "-"),
+    "ours, six learners": ("green", "--"),
+}
+
+
+def style(method: str) -> dict[str, Any]:
+    """A method's colour and line. One that a reader adds is black."""
+    color, line = _STYLES.get(method, (None, "-."))
+    return {"color": COLORS[color] if color else "black", "linestyle": line, "label": method}
+
+
+def error_curves(curves: pd.DataFrame, budget: float, title: str) -> Figure:
+    """Validation and test error over time on one data set."""
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.9), sharex=True)
+    for ax, value in zip(axes, ("validation", "test"), strict=True):
+        _draw_curves(ax, curves, value, budget)
+        ax.set(xlabel="CPU time (s)", ylabel=f"{value} error (%)")
+    figure.suptitle(title)
+    _legend(figure, loc="outside right center")
+    return figure
+
+
+def validation_curves(curves: pd.DataFrame, budget: float) -> Figure:
+    """A panel for each data set."""
+    figure, panels = _panels(curves["dataset"], height=2.4, sharex=True)
+    for dataset, ax in panels.items():
+        _draw_curves(ax, curves[curves["dataset"] == dataset], "validation", budget)
+    figure.supxlabel("wall time (s)", fontsize="medium")
+    figure.supylabel("best validation error so far (%)", fontsize="medium")
+    _legend(figure, loc="outside upper center", ncols=5)
+    return figure
+
+
+def mean_ranks(ranks: dict[str, pd.DataFrame]) -> Figure:
+    """A panel for each table of ranks: each data set as a faint dot, and their mean."""
+    figure, axes = plt.subplots(1, len(ranks), figsize=(9, 3.9), sharey=True, sharex=True)
+    order = next(iter(ranks.values())).mean().sort_values(kind="stable").index
+    for ax, (title, table) in zip(axes, ranks.items(), strict=True):
+        offsets = np.linspace(-0.2, 0.2, len(table))
+        for row, method in enumerate(order):
+            color = style(method)["color"]
+            ax.plot(table[method], row + offsets, ".", color=color, alpha=0.4)
+            ax.plot(table[method].mean(), row, "D", color=color, markersize=7, mec="black")
+        ax.set(title=title, xlabel="rank on each data set, and the mean (1 is best)")
+    axes[0].set_yticks(range(len(order)), order)
+    axes[0].invert_yaxis()
+    return figure
+
+
+def time_shares(time: pd.DataFrame, best_arms: pd.Series) -> Figure:
+    """A panel for each data set, and in it a bar for each policy, divided among the learners."""
+    figure, panels = _panels(time["dataset"], height=2.9, sharex=True, sharey=True)
+    colors, methods = palette(time["learner"]), time["method"].unique()
+    for dataset, ax in panels.items():
+        own = time[time["dataset"] == dataset]
+        shares = 100 * own.pivot_table("share", "method", "learner").loc[methods, list(colors)]
+        for learner, color in colors.items():
+            left = shares.cumsum(axis="columns")[learner] - shares[learner]
+            ax.barh(methods, shares[learner], left=left, color=color, label=learner, linewidth=0)
+        ax.set(xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
+        ax.set_title(f"{dataset}\nbest: {best_arms[dataset]}", fontsize="medium")
+        ax.grid(False)
+    figure.supxlabel("share of the time (%)", fontsize="medium")
+    _legend(figure, loc="outside upper center", ncols=len(colors))
+    return figure
+
+
+def ratio_dots(ratios: pd.DataFrame, label: str) -> Figure:
+    """A row for each column of `ratios`: each data set as a dot, and the geometric mean."""
+    figure, ax = plt.subplots(figsize=(8, 1.1 + 0.42 * ratios.shape[1]))
+    offsets = np.linspace(-0.2, 0.2, len(ratios))
+    for row, (_, values) in enumerate(ratios.items()):
+        ax.plot(values, row + offsets, "o", color=COLORS["grey"], label="a data set")
+        mean = np.exp(np.log(values).mean())
+        ax.plot(mean, row, "D", color=COLORS["green"], ms=8, mec="black", label="geometric mean")
+    ax.axvline(1, color="black", linewidth=1)
+    ax.set(xscale="log", xlabel=label, ylim=(ratios.shape[1] - 0.5, -0.5))
+    ax.set_yticks(range(ratios.shape[1]), ratios.columns)
+    ax.xaxis.set_major_locator(FixedLocator([0.05, 0.1, 0.2, 0.33, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10]))
+    ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+    ax.xaxis.set_minor_locator(NullLocator())
+    _legend(figure, loc="outside upper center", ncols=2)
+    return figure
+
+
+def _draw_curves(ax: Axes, curves: pd.DataFrame, value: str, budget: float) -> None:
+    """Each method's mean over seeds, from when every seed has a value."""
+    times = np.geomspace(budget / 200, budget, 300)
+    means = {}
+    for method, own in curves.groupby("method", sort=False):
+        runs = [
+            np.append(np.nan, run[value])[run["elapsed"].searchsorted(times, side="right")]
+            for _, run in own.groupby("seed")
+        ]
+        means[method] = np.mean(runs, axis=0)
+        ax.plot(times, means[method], drawstyle="steps-post", **style(str(method)))
+    # The first guesses are so poor that they would flatten all that follows.
+    table = pd.DataFrame(means, times)
+    low, high = table.min().min(), table[times >= budget / 20].max().max()
+    high = min(high, low + 4 * (table.iloc[-1].max() - low) + 0.1 * table.iloc[-1].max())
+    if high > low:
+        ax.set_ylim(low - 0.06 * (high - low), high + 0.15 * (high - low))
+    ax.set(xscale="log", xlim=(times[0], 1.05 * budget))
+    ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def _panels(datasets: pd.Series, height: float, **shared: Any) -> tuple[Figure, dict[str, Axes]]:
+    names = datasets.unique()
+    columns = min(len(names), 5)
+    rows = ceil(len(names) / columns)
+    size = max(8, 1.5 + 2.1 * columns), 0.8 + height * rows
+    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, **shared)
+    for ax in axes.flat[len(names) :]:
+        ax.remove()
+    panels = dict(zip(names, axes.flat, strict=False))
+    for name, ax in panels.items():
+        ax.set_title(name)
+    return figure, panels
+
+
+def _legend(figure: Figure, **placing: Any) -> None:
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries.keys(), **placing)

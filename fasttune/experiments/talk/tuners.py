@@ -1,0 +1,173 @@
+"""Optuna's TPE and SMAC3 on the talk's six learners, with our spaces, folds and first settings.
+
+Each may drop a trial after some folds, in the way that its manual shows for cross-validation.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fasttune.bandit.racing import TrialFailed
+from fasttune.bandit.space import Setting, Space
+from fasttune.experiments.talk.isolation import isolated, until
+from fasttune.experiments.talk.problem import N_FOLDS, Problem
+from fasttune.experiments.talk.runs import Finished, run_rows
+from fasttune.experiments.talk.splits import Split, load_split
+
+Scored = tuple[Setting, float]  # a setting, and its mean error over all folds
+
+
+class Coordinates:
+    """A space in the terms that both tools take: a number from 0 to 1 for each distribution, and a
+    position for each list. Parameter "0" picks the branch, and so the others that are active."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.space = Space(problem.space())
+        self.axes = {str(column): axis for column, axis in enumerate(self.space.axes)}
+
+    def active(self, branch: int) -> list[str]:
+        return [name for name, axis in self.axes.items() if axis.branch == branch]
+
+    def setting(self, values: Mapping[str, Any]) -> Setting:
+        axes = {name: self.axes[name] for name in self.active(int(values["0"]))}
+        return {
+            axis.name: float(axis.values.ppf(values[name]))
+            if axis.edges is None
+            else axis.values[int(values[name])]
+            for name, axis in axes.items()
+        }
+
+    def values(self, setting: Setting) -> dict[str, Any]:
+        return {
+            name: float(quantile) if axis.edges is None else int(axis.edges.searchsorted(quantile))
+            for (name, axis), quantile in zip(
+                self.axes.items(), self.space.encode(setting), strict=True
+            )
+            if quantile >= 0
+        }
+
+
+def run_tuner(dataset: str, seed: int, budget: float, tool: str) -> pd.DataFrame:
+    """The clock covers the search alone: neither preparing the folds nor the final fit."""
+    split = load_split(dataset)
+    timed = isolated(_search, split, seed, budget, tool, own_core=True)
+    best = min(timed, key=lambda trial: trial[2])[1] if timed else None
+    trials = [Finished(elapsed, error, setting["learner"]) for elapsed, setting, error in timed]
+    package = TUNERS[tool][0]
+    predicted = Problem(split, seed).predict_test(best)
+    return run_rows(trials, budget, predicted, split, f"{package} {version(package)}")
+
+
+def _search(
+    split: Split, seed: int, budget: float, tool: str
+) -> list[tuple[float, Setting, float]]:
+    package, search = TUNERS[tool]
+    __import__(package)
+    problem = Problem(split, seed)
+    problem.warm_up()
+    start = perf_counter()
+    timed = ((perf_counter() - start, *scored) for scored in search(problem))
+    return until(budget, perf_counter, timed)
+
+
+def _error(problem: Problem, setting: Setting, fold: int) -> float:
+    with suppress(TrialFailed):
+        return problem.error(setting, fold)
+    return 1.0
+
+
+def _optuna(problem: Problem) -> Iterator[Scored]:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    coordinates = Coordinates(problem)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=problem.seed))
+    for setting in problem.first_settings():
+        study.enqueue_trial(coordinates.values(setting))
+
+    def suggest(trial: Any, name: str) -> Any:
+        axis = coordinates.axes[name]
+        if axis.edges is None:
+            return trial.suggest_float(name, 0, 1)
+        if axis.ordered:
+            return trial.suggest_int(name, 0, len(axis.values) - 1)
+        return trial.suggest_categorical(name, list(range(len(axis.values))))
+
+    while True:
+        trial = study.ask()
+        for name in coordinates.active(suggest(trial, "0")):
+            suggest(trial, name)
+        setting, errors = coordinates.setting(trial.params), []
+        for fold in range(N_FOLDS):
+            errors.append(_error(problem, setting, fold))
+            trial.report(mean := float(np.mean(errors)), fold)
+            if fold < N_FOLDS - 1 and trial.should_prune():
+                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                break
+        else:
+            study.tell(trial, mean)
+            yield setting, mean
+
+
+def _smac3(problem: Problem) -> Iterator[Scored]:
+    from ConfigSpace import Configuration
+    from smac import HyperparameterOptimizationFacade as Facade
+    from smac import Scenario
+    from smac.runhistory import TrialValue
+
+    coordinates = Coordinates(problem)
+    space = _configuration_space(coordinates, problem.seed)
+    first = [Configuration(space, coordinates.values(s)) for s in problem.first_settings()]
+    errors: dict[Any, dict[int, float]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = Scenario(
+            space,
+            output_directory=Path(folder),
+            deterministic=True,
+            n_trials=10**7,
+            instances=[str(fold) for fold in range(N_FOLDS)],
+            instance_features={str(fold): [fold] for fold in range(N_FOLDS)},
+            seed=problem.seed,
+        )
+        # Its default of ten random settings for each parameter would use up a minute's budget.
+        design = Facade.get_initial_design(scenario, n_configs=0, additional_configs=first)
+        intensifier = Facade.get_intensifier(scenario, max_config_calls=N_FOLDS)
+        smac = Facade(scenario, initial_design=design, intensifier=intensifier, logging_level=False)
+        while True:
+            trial = smac.ask()
+            setting, own = coordinates.setting(trial.config), errors.setdefault(trial.config, {})
+            fold = int(str(trial.instance))
+            own[fold] = _error(problem, setting, fold)
+            smac.tell(trial, TrialValue(own[fold]), save=False)
+            if len(own) == N_FOLDS:
+                yield setting, float(np.mean(list(own.values())))
+
+
+def _configuration_space(coordinates: Coordinates, seed: int) -> Any:
+    from ConfigSpace import Categorical, ConfigurationSpace, EqualsCondition, Float, Integer
+
+    space = ConfigurationSpace(seed=seed)
+    for name, axis in coordinates.axes.items():
+        if axis.edges is None:
+            space.add(Float(name, (0, 1)))
+        elif axis.ordered:
+            space.add(Integer(name, (0, len(axis.values) - 1)))
+        else:
+            space.add(Categorical(name, list(range(len(axis.values)))))
+        if axis.branch >= 0:
+            space.add(EqualsCondition(space[name], space["0"], axis.branch))
+    return space
+
+
+# Each tool's package and its search.
+TUNERS: dict[str, tuple[str, Callable[[Problem], Iterator[Scored]]]] = {
+    "Optuna": ("optuna", _optuna),
+    "SMAC3": ("smac", _smac3),
+}
