@@ -136,7 +136,8 @@ started = time.perf_counter()
 search = FastGridSearchCV(BM25KNNClassifier(), grid, scoring="f1_macro", n_jobs=2)
 search.fit(table["text"], table["label"])
 # Linux's own count: getrusage would include the peak of the process that started this one.
-print(time.perf_counter() - started, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(time.perf_counter() - started, peak)
 """
 
 

@@ -121,7 +121,7 @@ def test_splits_cover_each_row_once_and_spread_each_class():
 def test_preparations_give_finite_numbers_and_keep_sparse_sparse(kind):
     y = np.arange(6) % 2
     frame = pd.DataFrame(
-        {"x": [1, np.inf, 3, None, -1e300, 2], "c": list("abcab") + [None], "flat": 1, "no": np.nan}
+        {"x": [1, np.inf, 3, None, -1e300, 2], "c": [*"abcab", None], "flat": 1, "no": np.nan}
     )
     table = Columns.learn(frame)[1]
     assert np.isfinite(Preparation.learn(kind, table, y).apply(table)).all()

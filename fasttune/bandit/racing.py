@@ -59,7 +59,7 @@ class Race:
     def steps(
         self, evaluate: Evaluate, clock: Callable[[], float] = time.perf_counter
     ) -> Iterator[Step]:
-        """One step for each fold, until the space runs out. Choosing a trial is part of its cost."""
+        """One step for each fold, until the space runs out. Its cost includes choosing a trial."""
         started = clock()
         while asked := self.smac.ask():
             point, trial = asked[0], Trial(asked[1])

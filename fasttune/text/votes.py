@@ -28,7 +28,7 @@ class _Count(NamedTuple):
 
 @inlined
 def vote_weight(similarity: np.ndarray, nearest: np.ndarray, weighted: bool) -> np.ndarray:
-    """A neighbour's vote, given the nearest one's similarity. An empty place has −∞, and no vote."""
+    """A neighbour's vote, given the nearest one's similarity. An empty place has −∞: no vote."""
     by_similarity = weighted & (nearest > 0)
     return np.maximum(similarity, by_similarity * 0.0) * by_similarity + (
         (similarity > -np.inf) > by_similarity

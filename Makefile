@@ -1,0 +1,38 @@
+# Every target creates its environment first. `make CONSTRAINTS=` takes the newest libraries.
+PYTHON ?= python3
+VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
+PROFILE ?= quick
+BIN := $(VENV)/bin
+# Jupyter finds its kernel, and a notebook finds `fasttune`, on the PATH.
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo test lint wheel reproduce lab
+
+demo: $(VENV)/installed-notebooks
+	$(BIN)/fasttune tune bbc
+
+# One process a core, so each keeps to one thread of its own.
+test: $(VENV)/installed-test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+wheel: $(VENV)/installed-test
+	$(BIN)/python -m pip wheel -q --no-deps --wheel-dir dist .
+
+reproduce: $(VENV)/installed-notebooks
+	$(BIN)/fasttune reproduce --profile $(PROFILE)
+
+lab: $(VENV)/installed-notebooks
+	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+
+$(VENV)/installed-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q $(addprefix -c ,$(CONSTRAINTS)) -e '.[$*]'
+	touch $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
