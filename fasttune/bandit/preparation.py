@@ -51,13 +51,15 @@ class Preparation:
         deviations = np.nan_to_num(table.numbers[:, varying] - medians)
         spreads = (ordered[last - last // 4, every] - ordered[last // 4, every])[varying]
         spreads = np.where(spreads > 0, spreads, np.abs(deviations).mean(axis=0))
+        offsets, scales = _offsets_and_scales(kind, _bounded(kind, deviations / spreads))
         return cls(
             kind,
             varying,
             np.flatnonzero((gap_counts > 0) & (gap_counts < len(y))),
             medians,
             spreads,
-            *_offsets_and_scales(kind, _bounded(kind, deviations / spreads)),
+            offsets,
+            scales,
             [_levels(kind, codes) for codes in table.codes.T],
             *_weigh_wide(kind, table.wide, y),
         )

@@ -56,7 +56,7 @@ class Store:
         if not wanted:
             raise ValueError("These parameters leave nothing to measure.")
         if not self.measure:
-            rows = _covering(_read(PROJECT / RESULTS / file), list(wanted))
+            rows = _covering(read_rows(PROJECT / RESULTS / file), list(wanted))
             if rows is not None:
                 _say_redrawn(rows, file, code)
                 return rows
@@ -68,7 +68,7 @@ class Store:
     def holds(self, file: str, function: Callable[..., Any], cases: Sequence[Case]) -> bool:
         """Whether one run among the rows that come with the package covers every case."""
         wanted = [self.identify(function, case) for case in cases]
-        return _covering(_read(PROJECT / RESULTS / file), wanted) is not None
+        return _covering(read_rows(PROJECT / RESULTS / file), wanted) is not None
 
     @staticmethod
     def identify(function: Callable[..., Any], case: Case) -> str:
@@ -79,7 +79,7 @@ class Store:
 def keep_latest_run(file: str) -> None:
     """Drop a clone's stored rows that come from an earlier machine or code than the last row."""
     path = PROJECT / RESULTS / file
-    stored = _read(path, dtype=str)
+    stored = read_rows(path, dtype=str)
     _write(_from(stored[ORIGIN].iloc[-1].to_dict(), stored), path)
 
 
@@ -88,12 +88,11 @@ def _write(rows: pd.DataFrame, path: Path) -> None:
         rows.to_csv(temporary, index=False, lineterminator="\n")
 
 
-def _read(path: Path, dtype: Any = None) -> pd.DataFrame:
+def read_rows(path: Path, dtype: Any = None) -> pd.DataFrame:
+    """A file of stored rows; none if it does not exist."""
     if not path.exists():
         return pd.DataFrame(columns=["case", *ORIGIN])
-    return pd.read_csv(
-        path, dtype=dtype, keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    return pd.read_csv(path, dtype=dtype, keep_default_na=False, na_values=[""])
 
 
 def _covering(stored: pd.DataFrame, cases: list[str]) -> pd.DataFrame | None:
@@ -129,7 +128,7 @@ def _measure_missing(
 ) -> pd.DataFrame:
     # On a cluster, the machine that matters is a worker's.
     (origin,) = Parallel()([delayed(provenance)(code)])
-    stored = _read(path, dtype=str)
+    stored = read_rows(path, dtype=str)
     missing = wanted.keys() - set(_from(origin, stored)["case"])
     if len(missing) < len(wanted):
         print(f"Resuming: {len(wanted) - len(missing)} of {len(wanted)} cases are in {path.name}.")
@@ -148,7 +147,7 @@ def _measure_missing(
             _write(stored, path)
             bar.update()
     print(f"Measured on: {origin['machine']}; {origin['versions']}.")
-    return _in_order(_from(origin, _read(path)), list(wanted))
+    return _in_order(_from(origin, read_rows(path)), list(wanted))
 
 
 def _measure(function: Callable[..., Any], case: Case, code: Sequence[str]) -> pd.DataFrame:

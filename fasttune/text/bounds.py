@@ -42,7 +42,7 @@ class Blocks(NamedTuple):
 class Glimpse(NamedTuple):
     """What the postings tell of one document."""
 
-    block: int
+    block: int | np.integer
     length: float
     low: float
     high: float

@@ -107,7 +107,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         check_parameters({name: getattr(self, name) for name in _RULES})
         refuse_missing_labels(y)
         for stale in ("_laid_out", "_column_of", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         texts = as_texts(X)
         if texts is None:
             counts, vocabulary = self._check_counts(X, reset=True), None

@@ -180,7 +180,7 @@ def _start_lists(scratch: _Scratch) -> int:
 
 
 @inlined
-def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool, row: int) -> int:
+def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool, row: int) -> np.integer:
     """The slot of the document's kind. Unless its sums tell its words, it is a kind of its own."""
     bits = np.float32(low).view(np.int32) * (is_signed & (low == high))
     slot = ((bits * 0x9E3779B1) >> 26) & (_KINDS - 1)
@@ -216,10 +216,10 @@ def _queue_promising(blocks: Blocks, wanted: int, scratch: _Scratch) -> int:
         queue[place] = passed[i]
         queued += queued < wanted
     for i in range(queued):
-        best, block = 0, queue[i]
+        best, block = np.int64(0), queue[i]
         for member in range(len(by_member)):
             total = by_member[member, 2 * block] + by_member[member, 2 * block + 1]
-            key = (np.float32(total).view(np.int32) << 16) | (0xFFFF - member)
+            key = (np.int64(np.float32(total).view(np.int32)) << 16) | (0xFFFF - member)
             best = key if key > best else best
         queue[i] = block + (0xFFFF - (best & 0xFFFF)) * len(promises)
     return queued

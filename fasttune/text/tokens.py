@@ -6,7 +6,7 @@ case folding. In scripts that are written without spaces, each character is a to
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -174,7 +174,7 @@ def _scan(
 
 
 @inlined
-def _look_up(lexicon: _Lexicon, n_words: int, end: int, digest: int) -> int:
+def _look_up(lexicon: _Lexicon, n_words: int, end: int, digest: int) -> Any:
     """The number of the word that was just spelt, which is `n_words` if it is new."""
     start, mask = np.int64(lexicon.starts[n_words]), len(lexicon.slots) - 1
     slot = (digest >> 36) & mask

@@ -128,5 +128,4 @@ def probabilities(
     sums = np.bincount(places.ravel(), votes.ravel(), len(rows) * len(class_sizes))
     sums = sums.reshape(len(rows), len(class_sizes))
     sums[rows[:, 0] < 0] = class_sizes
-    sums /= sums.sum(axis=1, keepdims=True)
-    return sums
+    return sums / sums.sum(axis=1, keepdims=True)

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from fasttune.experiments import PROFILES, PROJECT, RESULTS
-from fasttune.experiments.store import ORIGIN, Store
+from fasttune.experiments.store import ORIGIN, Store, read_rows
 from fasttune.experiments.talk.flaml_peer import run_flaml
 from fasttune.experiments.talk.recording import SEARCHES, record
 from fasttune.experiments.talk.splits import BUNDLED, TEN
@@ -82,12 +82,7 @@ class Study:
 
     def blocks(self, protocol: Protocol, seed: int, folder: Path) -> dict[str, pd.DataFrame]:
         """For each data set, the latest whole block that `folder` holds."""
-        path = folder / RESULTS / self.file.format(seed=seed)
-        if not path.exists():
-            return {}
-        stored = pd.read_csv(
-            path, keep_default_na=False, na_values="", float_precision="round_trip"
-        )
+        stored = read_rows(folder / RESULTS / self.file.format(seed=seed))
         found = {}
         for dataset in protocol.datasets:
             cases = self.cases(protocol, seed, [dataset])

@@ -72,9 +72,10 @@ def _describe_argument(value: Any, encode: Callable[..., Any]) -> dict[str, Any]
     if class_path(value).startswith("scipy.stats.") and hasattr(value, "dist"):
         from scipy import stats
 
-        if type(getattr(stats, value.dist.name, None)) is type(value.dist):
+        name = value.dist.name
+        if type(getattr(stats, name, None)) is type(value.dist):
             given = {"args": encode(list(value.args)), "kwds": encode(value.kwds)}
-            return {"$": "distribution", "name": value.dist.name, **given}
+            return {"$": "distribution", "name": name, **given}
     return None
 
 

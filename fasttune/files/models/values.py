@@ -98,7 +98,7 @@ class Writer:
 
     def _array(self, array: np.ndarray, needed: bool) -> dict[str, Any]:
         if isinstance(array, np.ma.MaskedArray):
-            data, mask = array.filled(np.zeros((), array.dtype)), np.ma.getmaskarray(array)
+            data, mask = array.filled(np.zeros(1, array.dtype)[0]), np.ma.getmaskarray(array)
             return {"$": "masked", "data": self.encode(data, needed), "mask": self.encode(mask)}
         if array.dtype.hasobject:
             items = self.encode(array.ravel().tolist(), needed)
