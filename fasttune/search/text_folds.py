@@ -122,9 +122,8 @@ def _divide(
     listing = (searcher.n_neighbors + 30) * searcher.n_neighbors * len(searcher.points.k1) / 4
     steps = len(rows) * (typical_postings + n_documents + listing)
     n_parts = max(steps / _STEPS_PER_JOB, len(rows) * n_candidates / _PREDICTIONS_PER_JOB)
-    if n_workers > 1:  # Finer, so that no worker idles at the end, but not below a few ms a job.
-        n_parts = max(n_parts, min(4 * n_workers, 32 * steps / _STEPS_PER_JOB), n_workers)
-    return np.array_split(rows, min(int(np.ceil(n_parts)), len(rows)))
+    # Equal parts, as many for each worker, so that none idles at the end.
+    return np.array_split(rows, min(n_workers * int(np.ceil(n_parts / n_workers)), len(rows)))
 
 
 def _predict(
