@@ -5,6 +5,7 @@ from typing import Any
 
 _MODULE_OF = {
     "BM25KNNClassifier": "text.classifier",
+    "BanditSearchCV": "bandit.search",
     "C45Classifier": "c45.classifier",
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",

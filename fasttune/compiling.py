@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,20 +45,34 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         return njit(**options)(function)
 
 
-class _Notice(event.Listener):
-    """Says once why the first call is slow."""
+class Watcher(event.Listener):
+    """Reports True when one of the package's loops starts to compile, and False when it is done."""
 
-    given = False
+    def __init__(self, report: Callable[[bool], Any]) -> None:
+        self.report, self.depth = report, 0
 
     def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("fasttune."):
-            self.given = True
-            logging.getLogger("fasttune").warning(
-                "Compiling fasttune's inner loops for this processor. It takes a few seconds, once."
-            )
+        self._descend(started, 1)
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        self._descend(ended, -1)
+
+    def _descend(self, heard: event.Event, step: int) -> None:
+        if heard.data["dispatcher"].py_func.__module__.startswith("fasttune."):
+            self.depth += step
+            if self.depth == max(step, 0):
+                self.report(step > 0)
+
+    def listening(self) -> AbstractContextManager[Any]:
+        return event.install_listener("numba:compile", self)
 
 
-event.register("numba:compile", _Notice())
+@cache
+def announce_compiling() -> None:
+    """Say, once, why the first call is slow."""
+    logging.getLogger("fasttune").warning(
+        "Compiling fasttune's inner loops for this processor. It takes a few seconds, once."
+    )
+
+
+event.register("numba:compile", Watcher(lambda _: announce_compiling()))

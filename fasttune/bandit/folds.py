@@ -33,6 +33,14 @@ def stratified_splits(y: np.ndarray, n_folds: int, seed: int) -> list[Split]:
     ]
 
 
+def sample_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:
+    """About `n_rows` of the rows, in order, with every class among them."""
+    if n_rows >= len(y):
+        return np.arange(len(y))
+    drawn = np.random.default_rng(seed).choice(len(y), n_rows, replace=False)
+    return np.union1d(drawn, np.unique(y, return_index=True)[1])
+
+
 class Folds:
     """A table, its class numbers and their splits."""
 

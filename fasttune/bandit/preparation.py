@@ -17,12 +17,14 @@ PREPARATIONS = {
     "unit": "every column between 0 and 1",
     "plain": "numbers on a robust scale, one-hot categories, sparse columns unweighted",
     "ordinal": "as plain, with one column of codes for each category",
+    "dense": "as plain, with the few sparse columns that tell most about the label, made dense",
     "mixed": "gaps and categories as they are, in a DataFrame",
     "counts": "the term counts alone",
     "raw": "the input as it was given",
 }
 _MAX_LEVELS = 64
 _TOP_COLUMNS = 1000
+_DENSE_COLUMNS = 200
 _LIMIT = 1e6  # far inside float32, even squared and summed
 
 
@@ -75,6 +77,8 @@ class Preparation:
         if not len(self.wide_columns):
             return dense if dense.shape[1] else np.zeros((len(dense), 1), np.float32)
         wide = self._wide(table)
+        if self.kind == "dense":
+            return np.hstack([dense, wide.toarray()])
         return _narrow_indices(sparse.hstack([dense, wide], "csr") if dense.shape[1] else wide)
 
     def _numbers(self, table: Table) -> list[np.ndarray]:
@@ -116,7 +120,7 @@ def _bounded(kind: str, values: np.ndarray) -> np.ndarray:
 def _offsets_and_scales(kind: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if kind == "unit":
         return values.min(axis=0), np.ptp(values, axis=0)
-    if kind in ("plain", "ordinal"):
+    if kind in ("plain", "ordinal", "dense"):
         return np.zeros(values.shape[1]), np.ones(values.shape[1])
     return values.mean(axis=0), values.std(axis=0)
 
@@ -136,8 +140,9 @@ def _weigh_wide(
     kept = np.flatnonzero(frequencies)
     if kind in ("plain", "ordinal") and len(kept) > _TOP_COLUMNS and frequencies.max() > 2:
         kept = np.flatnonzero(frequencies > 2)  # A tree would mostly draw columns of zeros.
-    if kind in ("top", "mixed") and len(kept) > _TOP_COLUMNS:
-        kept = np.sort(kept[np.argsort(-_chi_squared(wide[:, kept], y))[:_TOP_COLUMNS]])
+    room = {"top": _TOP_COLUMNS, "mixed": _TOP_COLUMNS, "dense": _DENSE_COLUMNS}.get(kind)
+    if room and len(kept) > room:
+        kept = np.sort(kept[np.argsort(-_chi_squared(wide[:, kept], y))[:room]])
     if not len(kept):
         return kept, np.zeros(0), False
     if kind in ("scaled", "squashed", "top") and wide.data.min() >= 0 and wide.shape[1] > 100:

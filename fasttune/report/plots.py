@@ -235,7 +235,7 @@ def _name_places(axis: Any, values: pd.Index) -> None:
 
 def _draw_trials(figure: Figure, history: pd.DataFrame, score_name: str) -> None:
     over_time, by_arm = figure.subplots(1, 2, width_ratios=[3, 2])
-    done = history[history["status"] == "ok"].sort_values("elapsed")
+    done = history[history["status"] == "complete"].sort_values("elapsed")
     over_time.set(
         title="Finished trials, and the best so far", xlabel="Time (s)", ylabel=score_name
     )

@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
-from itertools import chain
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from joblib import effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
+from sklearn import get_config, set_config
 from sklearn.utils.parallel import Parallel, delayed
 
 _ATTEMPTS = 4
@@ -33,6 +35,27 @@ class Workers(NamedTuple):
 
     def run(self, jobs: Iterable[Job], prefer: str | None = None) -> Iterator[tuple[Any, Any]]:
         """Each job's note and result, in order. Jobs are drawn only as workers need them."""
+        backend = get_active_backend(prefer)[0]
+        if prefer == "threads" and isinstance(backend, ThreadingBackend) and self.size > 1:
+            return self._on_threads(jobs)
+        return self._on_backend(jobs, prefer, backend.supports_return_generator)
+
+    def _on_threads(self, jobs: Iterable[Job]) -> Iterator[tuple[Any, Any]]:
+        """joblib looks for results every 10 ms, which is as long as a small search takes."""
+        threads = ThreadPoolExecutor(self.size, initializer=partial(set_config, **get_config()))
+        started = ((job.note, threads.submit(job.function, *job.arguments)) for job in jobs)
+        try:
+            running = deque(islice(started, 2 * self.size))
+            while running:
+                note, future = running.popleft()
+                yield note, future.result()
+                running.extend(islice(started, 1))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _on_backend(
+        self, jobs: Iterable[Job], prefer: str | None, streams: bool
+    ) -> Iterator[tuple[Any, Any]]:
         unfinished: deque[Job] = deque()
 
         def remember(job: Job) -> Job:
@@ -40,7 +63,6 @@ class Workers(NamedTuple):
             return job
 
         fresh = map(remember, jobs)
-        streams = get_active_backend(prefer)[0].supports_return_generator
         for attempt in range(1, _ATTEMPTS + 1):
             parallel = Parallel(
                 self.n_jobs,

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
+
+from fasttune.search.recorded import Recorded
 
 FOR_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
 _OF_LABELS = ("accuracy", "balanced_accuracy", "matthews", *FOR_ONE_CLASS)
@@ -30,22 +31,6 @@ class Estimate(NamedTuple):
     low: float
     high: float
     replicates: np.ndarray
-
-
-class _Recorded(ClassifierMixin, BaseEstimator):
-    """Lets a scorer read answers that exist already. Its input is row positions."""
-
-    def __init__(self, answers: Answers, n_classes: int) -> None:
-        self.answers = answers
-        self.n_classes = n_classes
-        self.classes_ = np.arange(n_classes)
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self.answers.labels[rows]
-
-    def predict_proba(self, rows: np.ndarray) -> np.ndarray:
-        assert self.answers.probabilities is not None
-        return self.answers.probabilities[rows]
 
 
 def needs_probabilities(scoring: str) -> bool:
@@ -87,7 +72,7 @@ def estimate(
     A score between 0 and 1 gets Wilson's interval at the sample size that its variance implies,
     which stays in range and is not empty at a perfect score.
     """
-    scorer, model = get_scorer(scoring), _Recorded(answers, n_classes)
+    scorer, model = get_scorer(scoring), Recorded(np.arange(n_classes), *answers)
     unique, numbers = np.unique(units, return_inverse=True)
     n_blocks = min(_BLOCKS, len(unique))
     score = _score(scorer, model, truth, np.arange(len(truth)))
@@ -113,10 +98,10 @@ def _margin(replicates: np.ndarray) -> float:
     return float(stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * replicates.var()))
 
 
-def _score(scorer: Any, model: _Recorded, truth: np.ndarray, rows: np.ndarray) -> float:
+def _score(scorer: Any, model: Recorded, truth: np.ndarray, rows: np.ndarray) -> float:
     """The score on some rows, or NaN where they leave it undefined."""
     with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         try:
-            return float(scorer(model, rows, truth[rows]))
+            return float(scorer(model.take(rows), None, truth[rows]))
         except ValueError:
             return np.nan

@@ -14,6 +14,7 @@ from fasttune.workflows.confidence import confidence, fit_confidence, probabilit
 from fasttune.workflows.examples import Source
 from fasttune.workflows.outcome import Outcome
 from fasttune.workflows.study import Study
+from fasttune.workflows.waiting import patiently
 from fasttune.workflows.wording import count
 
 log = logging.getLogger("fasttune")
@@ -57,7 +58,8 @@ def select(
     predicted, evidence = study.score_model(_describe(search), search, examples.take(plan.test))
     study.score_baselines(n_jobs)
     if len(plan.train) < examples.n_own:
-        search.refit(examples.take(np.arange(examples.n_own)), names[: examples.n_own])
+        own = np.arange(examples.n_own)
+        patiently("Fitting on all rows", search.refit, examples.take(own), names[own])
     report = study.report(
         predicted,
         confidence(evidence, weights),

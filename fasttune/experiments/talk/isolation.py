@@ -13,9 +13,9 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from fasttune.bandit.workers import ONE_THREAD
 
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+T = TypeVar("T")
 
 
 def isolated(function: Callable[..., T], *args: Any, own_core: bool = False) -> T:
@@ -27,7 +27,7 @@ def isolated(function: Callable[..., T], *args: Any, own_core: bool = False) -> 
         exchange = Path(folder, "exchange")
         exchange.write_bytes(pickle.dumps((function, args, core)))
         command = [sys.executable, "-m", __name__, str(exchange)]
-        done = subprocess.run(command, env=os.environ | _ONE_THREAD, capture_output=True, text=True)
+        done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(
                 f"{function.__name__} ended with status {done.returncode}:\n{done.stderr[-2000:]}"

@@ -1,0 +1,127 @@
+"""The default arms, sized for the data and the budget. Each starts from a strong, cheap setting."""
+
+import numpy as np
+from scipy.stats import loguniform, uniform
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC, LinearSVC
+
+from fasttune.bandit.arm import Arm
+from fasttune.bandit.table import Table
+from fasttune.text.classifier import BM25KNNClassifier
+
+_FOREST_BYTES = 2e8
+
+
+def text_arms() -> dict[str, Arm]:
+    return {
+        "naive Bayes": Arm(
+            MultinomialNB(),
+            {"preparation": ["scaled", "counts"]},
+            first=[{"preparation": "scaled"}],
+            swept={"alpha": [0.003, 0.01, 0.03, 0.1, 0.3, 1]},
+        ),
+        "linear": Arm(
+            LinearSVC(dual=True, tol=0.01),
+            {"C": loguniform(0.03, 30), "class_weight": [None, "balanced"]},
+            first=[{"C": 0.7}],
+        ),
+        "BM25-kNN": Arm(
+            BM25KNNClassifier(),
+            {"k1": loguniform(0.2, 12), "b": uniform(0, 1)},
+            "counts",
+            [{"k1": 1.2, "b": 0.75}],
+            {"n_neighbors": [3, 5, 9, 15, 25, 51]},
+        ),
+    }
+
+
+def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
+    n_rows, is_wide = len(table.numbers), table.wide.shape[1] > 0
+    width = table.numbers.shape[1] + table.codes.shape[1] + table.wide.nnz / n_rows + 1
+    smooth = ["scaled", "top"] if table.wide.shape[1] > 1000 else ["squashed", "scaled"]
+    arms = {
+        "linear": Arm(
+            LogisticRegression(max_iter=100),
+            {"C": loguniform(1e-3, 1e4), "preparation": smooth},
+            first=[{"C": 30.0 if is_wide else 0.3}],
+        ),
+        "extra trees": _forest(ExtraTreesClassifier(bootstrap=True), table, n_classes, seconds),
+        "boosting": _boosting(n_rows, width, n_classes, seconds),
+    }
+    if n_rows**2 * (width + 200) < 4e8 * seconds:
+        # With standardised columns, squared distances are about twice the number of columns.
+        spread = table.numbers.shape[1] + 0.5 * table.codes.shape[1] + is_wide or 1
+        arms["SVM"] = Arm(
+            SVC(decision_function_shape="ovo", max_iter=50 * n_rows + 1000),
+            {"gamma": loguniform(0.02 / spread, 10 / spread), "preparation": smooth},
+            first=[{"gamma": 0.7 / spread}],
+            swept={"C": [0.5, 3, 20, 150]},
+        )
+    arms["random forest"] = _forest(RandomForestClassifier(), table, n_classes, seconds)
+    if n_rows * (width + 50) < 4e4 * (seconds - 10) and not is_wide:
+        arms["perceptron"] = Arm(
+            MLPClassifier(max_iter=100, n_iter_no_change=5, tol=1e-3),
+            {
+                "hidden_layer_sizes": [16, 32, 64, 128, 256],
+                "alpha": loguniform(1e-4, 10),
+                "learning_rate_init": loguniform(2e-3, 3e-2),
+                "preparation": smooth,
+            },
+            first=[{"hidden_layer_sizes": 64, "alpha": 0.03, "learning_rate_init": 0.01}],
+        )
+    return arms
+
+
+def _forest(forest: RandomForestClassifier, table: Table, n_classes: int, seconds: float) -> Arm:
+    n_rows, is_wide = len(table.numbers), table.wide.shape[1] > 0
+    n_trees = int(np.clip(1e5 * seconds**0.75 / (n_rows + 1500), 30, 400))
+    # A node holds a number for each class, and there is up to one node for each row.
+    least = int(np.ceil(n_trees * n_rows * (64 + 8 * n_classes) / _FOREST_BYTES / 2))
+    n_columns = table.numbers.shape[1] + table.codes.shape[1]
+    narrow = n_columns <= 100 and not is_wide
+    features = ["sqrt", 0.3, 0.5, 0.8] if narrow else ["sqrt", "log2", 0.03 if is_wide else 0.15]
+    space = {
+        "max_features": features,
+        "min_samples_leaf": [least * size for size in (1, 2, 3, 5, 10)],
+        "criterion": ["entropy", "gini"],
+        "preparation": ["plain", "ordinal"] if table.codes.shape[1] else ["plain"],
+    }
+    # Random thresholds need more columns to choose from.
+    first = {"max_features": 0.5 if narrow and isinstance(forest, ExtraTreesClassifier) else "sqrt"}
+    first |= {"min_samples_leaf": least, "criterion": "entropy"}
+    return Arm(forest.set_params(n_estimators=n_trees), space, first=[first], out_of_bag=True)
+
+
+def _boosting(n_rows: int, width: float, n_classes: int, seconds: float) -> Arm:
+    trees_a_round = n_classes if n_classes > 2 else 1
+    tree_seconds = 1e-3 + 3e-5 * width + 3e-9 * n_rows * (width + 10)
+    rounds = int(np.clip(0.008 * seconds / (tree_seconds * trees_a_round), 15, 400))
+    rate = float(np.clip(10 / rounds, 0.05, 0.3))
+    return Arm(
+        HistGradientBoostingClassifier(early_stopping=False),
+        {
+            "learning_rate": loguniform(rate / 4, min(4 * rate, 0.7)),
+            "max_leaf_nodes": [3, 4, 6, 8, 12, 16, 24, 32, 64],
+            "min_samples_leaf": [1, 2, 5, 10, 20, 50],
+            "l2_regularization": loguniform(0.01, 30),
+            "max_features": uniform(0.1, 0.9),
+        },
+        "dense",
+        [
+            {
+                "learning_rate": rate,
+                "max_leaf_nodes": 12 if n_rows < 5000 else 24,
+                "min_samples_leaf": 5,
+                "l2_regularization": 0.5,
+                "max_features": 0.6,
+            }
+        ],
+        {"max_iter": np.geomspace(rounds / 8, rounds, 5).round().astype(int).tolist()},
+    )

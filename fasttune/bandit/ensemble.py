@@ -1,0 +1,132 @@
+"""Greedy ensemble selection (Caruana et al., 2004) among the trials that finished every fold."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttune.bandit.judging import Judge
+from fasttune.bandit.model import Member, tilted
+from fasttune.bandit.space import Setting
+
+_ROUNDS = 30
+_KEPT_PER_ARM = 8
+_KEPT_CELLS_PER_ARM = 2**23
+_TEMPERATURES = (1, 0.7, 0.5, 0.35, 0.25, 0.17, 0.12, 0.08, 1.5, 2.5)
+_TILTS = (0, 0.25, 0.5, 0.75, 1, 1.5, -0.5, -1)  # powers of 1 / class share
+
+
+@dataclass(eq=False)
+class Candidate:
+    arm: str
+    setting: Setting
+    risk: float
+    proba: np.ndarray  # (validation rows, classes)
+    refit_cost: float  # the seconds that a fit on all rows should take
+    models: list[Member] = field(default_factory=list)  # from its trial, if they were kept
+    is_final: bool = False  # whether those were fitted on all rows
+    temperature: float = 1.0
+    loss: float = 0.0
+
+    @property
+    def cost(self) -> float:
+        return 0.0 if self.is_final else self.refit_cost
+
+
+class Blend(NamedTuple):
+    weights: dict[Candidate, float]
+    class_weights: np.ndarray
+
+    def proba(self) -> np.ndarray:
+        mean = sum(weight * member.proba for member, weight in self.weights.items())
+        return tilted(mean, self.class_weights)
+
+
+class Pool:
+    """Each arm's few best candidates.
+
+    Blends are weighed by Brier loss, which on a few hundred rows is far less noisy than a count of
+    errors. The user's metric then chooses how far to favour rare classes, and can veto the blend.
+    """
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.candidates = judge, list[Candidate]()
+        classes = np.arange(len(judge.classes))
+        self._truth = (judge.y[judge.rows, None] == classes).astype(np.float32)
+        self._products: dict[Candidate, dict[Candidate, float]] = {}  # of their residuals
+
+    def losses(self, variants: np.ndarray) -> np.ndarray:
+        return np.square(variants - self._truth).sum(axis=(-1, -2)) / len(self._truth)
+
+    def add(self, new: Candidate, has_margins: bool) -> None:
+        if has_margins:
+            losses = [self.losses(_tempered(new.proba, t)) for t in _TEMPERATURES]
+            new.temperature = _TEMPERATURES[np.argmin(losses)]
+            new.proba = _tempered(new.proba, new.temperature)
+        new.loss = float(self.losses(new.proba))
+        rivals = sorted([*(c for c in self.candidates if c.arm == new.arm), new], key=_by_loss)
+        leader = min(rivals, key=_by_risk)
+        room = min(_KEPT_PER_ARM, _KEPT_CELLS_PER_ARM // self._truth.size)
+        dropped = [candidate for candidate in rivals[room:] if candidate is not leader]
+        self.candidates = [c for c in [*self.candidates, new] if c not in dropped]
+        self._products = {
+            one: {other: self._product(one, other) for other in self.candidates}
+            for one in self.candidates
+        }
+
+    def _product(self, one: Candidate, other: Candidate) -> float:
+        if (known := self._products.get(one, {}).get(other)) is not None:
+            return known
+        return float(np.vdot(one.proba - self._truth, other.proba - self._truth))
+
+    def usable(self, seconds: float) -> list[Candidate]:
+        """Those that have models or can be fitted in this time, by rising risk."""
+        return sorted((c for c in self.candidates if c.models or c.cost <= seconds), key=_by_risk)
+
+    def weigh(self, seconds: float) -> dict[Candidate, float]:
+        """The best blend whose members can be fitted in this time, heaviest first."""
+        usable = self.usable(seconds)
+        products = np.array([[self._products[one][other] for other in usable] for one in usable])
+        costs = np.array([c.cost if c.cost <= seconds else 0 for c in usable])
+        picks, best, lowest = np.zeros(len(usable)), np.zeros(len(usable)), np.inf
+        for size in range(1, _ROUNDS + 1 if usable else 0):
+            shared = products @ picks
+            losses = (picks @ shared + 2 * shared + products.diagonal()) / size**2
+            losses[(picks == 0) & (costs > max(seconds - costs[picks > 0].sum(), 0))] = np.inf
+            picks[losses.argmin()] += 1
+            if losses.min() < lowest * (1 - 1e-4):
+                best, lowest = picks / size, losses.min()
+        return {usable[i]: float(best[i]) for i in np.argsort(-best, kind="stable") if best[i]}
+
+    def choose(self, seconds: float) -> Blend:
+        """`weigh`'s blend, unless the best candidate alone is clearly better under the metric."""
+        blend, blend_risks = self.tilt(self.weigh(seconds))
+        single, single_risks = self.tilt({self.usable(seconds)[0]: 1.0})
+        return single if self._is_clear(blend_risks - single_risks) else blend
+
+    def tilt(self, weights: dict[Candidate, float]) -> tuple[Blend, np.ndarray]:
+        """The blend with the class weights that suit the metric, and its risk on each fold."""
+        powers = _TILTS[:1] if self.judge.is_accuracy else _TILTS
+        blends = [Blend(weights, self.judge.shares**-power) for power in powers]
+        risks = np.hstack([self.judge.risks_by_fold(blend.proba()[None]) for blend in blends])
+        best = risks.mean(axis=0).argmin()
+        return blends[best], risks[:, best]
+
+    def _is_clear(self, leads: np.ndarray) -> bool:
+        # The best of many trials is flattered by these rows, so a small lead proves nothing.
+        doubt = 3 * leads.std() / max(len(leads) - 1, 1) ** 0.5
+        return bool(leads.mean() > max(doubt, 0.05 * self.judge.guessing_risk))
+
+
+def _by_loss(candidate: Candidate) -> float:
+    return candidate.loss
+
+
+def _by_risk(candidate: Candidate) -> tuple[float, float]:
+    return round(candidate.risk, 12), candidate.loss
+
+
+def _tempered(proba: np.ndarray, temperature: float) -> np.ndarray:
+    """For a softmax of margins, the softmax of margins / temperature."""
+    raised = (proba / proba.max(axis=1, keepdims=True)) ** np.float32(1 / temperature)
+    return raised / raised.sum(axis=1, keepdims=True)

@@ -1,0 +1,78 @@
+"""What a worker does: fit one setting on one fold, or on all rows."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fasttune.bandit.arm import Arm
+from fasttune.bandit.folds import Fold, Folds
+from fasttune.bandit.model import Member, answering_method, probabilities
+from fasttune.bandit.space import Setting
+from fasttune.search.sweep import CannotShare, find_sweep
+
+
+class Fitter:
+    """The arms and the folds. It keeps the models of each arm's latest trial until `take`."""
+
+    def __init__(self, arms: Mapping[str, Arm], folds: Folds, n_classes: int, seed: int) -> None:
+        self.arms, self.folds, self.n_classes, self.seed = arms, folds, n_classes, seed
+        self._models: dict[str, list[Member]] = {}
+
+    def validate(self, name: str, setting: Setting, fold: int, is_first: bool) -> np.ndarray:
+        """Probabilities of shape (variants, the fold's validation rows, classes)."""
+        if is_first:
+            self.take(name)
+        arm = self.arms[name]
+        data = self.folds.prepared(arm.preparation_at(setting), fold)
+        learner = arm.learner_at(setting, self.seed)
+        if arm.swept:
+            answers = _swept_answers(learner, arm.variants(), data)
+        else:
+            answers = [_answer(learner, data)]
+            self._models.setdefault(name, []).append(Member(1, data.preparation, learner, 1))
+        seen = np.unique(data.y)
+        return _checked([probabilities(learner, a, seen, self.n_classes, 1) for a in answers])
+
+    def validate_out_of_bag(self, name: str, setting: Setting) -> np.ndarray:
+        """Probabilities of shape (1, all rows, classes), each from the trees that lack its row."""
+        self.take(name)
+        forest = self.fit(name, setting | {"oob_score": True})
+        self._models[name] = [forest]
+        shares = np.nan_to_num(vars(forest.learner).pop("oob_decision_function_")) + 1e-9
+        forest.learner.set_params(oob_score=False)
+        return _checked([shares / shares.sum(axis=1, keepdims=True)])
+
+    def take(self, name: str) -> list[Member]:
+        return self._models.pop(name, [])
+
+    def fit(self, name: str, setting: Setting) -> Member:
+        arm = self.arms[name]
+        data = self.folds.prepared(arm.preparation_at(setting), None)
+        learner = arm.learner_at(setting, self.seed)
+        learner.fit(data.X, data.y)
+        return Member(1, data.preparation, learner, 1)
+
+
+def _answer(learner: Any, data: Fold) -> np.ndarray:
+    learner.fit(data.X, data.y)
+    return getattr(learner, answering_method(learner))(data.X_valid)
+
+
+def _swept_answers(learner: Any, variants: list[Setting], data: Fold) -> Iterable[np.ndarray]:
+    sweep, params = find_sweep(learner), learner.get_params(deep=False)
+    if sweep and all(set(v) <= sweep.parameters and sweep.covers(params | v) for v in variants):
+        settings = [{name: params[name] for name in sweep.parameters} | v for v in variants]
+        with suppress(CannotShare):
+            predictor = sweep.fit(clone(learner), settings, data.X, data.y)
+            return list(predictor(data.X_valid, answering_method(learner)))
+    return [_answer(clone(learner).set_params(**variant), data) for variant in variants]
+
+
+def _checked(variants: list[np.ndarray]) -> np.ndarray:
+    stacked = np.array(variants, np.float32)
+    if not np.isfinite(stacked).all():
+        raise ValueError("its answers are not finite")
+    return stacked

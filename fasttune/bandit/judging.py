@@ -1,0 +1,75 @@
+"""From probabilities to risks, under any scorer."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer
+from sklearn.utils import _safe_indexing
+
+from fasttune.bandit.folds import Split
+from fasttune.search.counted import counted_metric
+from fasttune.search.recorded import Recorded
+
+
+class Judge:
+    """A risk is how far a score falls short of that of perfect answers.
+
+    `splits` keeps those on which the score is defined: AUC, for one, needs both classes.
+    """
+
+    def __init__(
+        self, scoring: Any, classes: np.ndarray, X: Any, y: np.ndarray, splits: Sequence[Split]
+    ) -> None:
+        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(f"scoring must be one scorer or its name, not {scoring!r}.")
+        scoring = scoring or "accuracy"
+        self.classes, self.X, self.y, self._scorer = classes, X, y, get_scorer(scoring)
+        self._metric = counted_metric(scoring, classes) if isinstance(scoring, str) else None
+        self._wants_rows, self.is_accuracy = not isinstance(scoring, str), scoring == "accuracy"
+        self.shares = np.bincount(y, minlength=len(classes)) / len(y)
+        self.splits, ends, errors = [], [], []
+        for split in splits:
+            perfect = y[split[1], None] == np.arange(len(classes))
+            extremes = np.array([perfect, np.broadcast_to(self.shares, perfect.shape)], np.float32)
+            try:
+                scores = self._scores(extremes, split[1])
+            except ValueError as error:
+                errors.append(error)
+                continue
+            if np.isfinite(scores).all():
+                self.splits.append(split)
+                ends.append(scores)
+        if not ends:
+            raise errors[0] if errors else ValueError(f"{scoring} is undefined on every fold.")
+        self.perfect, guessing = np.mean(ends, axis=0)
+        self.guessing_risk = float(self.perfect - guessing) if guessing < self.perfect else 1.0
+        self.rows = np.concatenate([valid for _, valid in self.splits])
+
+    def risks(self, variants: np.ndarray, fold: int) -> np.ndarray:
+        """One for each of the (variants, the fold's validation rows, classes) probabilities."""
+        risks = self.perfect - self._scores(variants, self.splits[fold][1])
+        return np.where(np.isfinite(risks), risks, self.guessing_risk)
+
+    def risks_by_fold(self, variants: np.ndarray) -> np.ndarray:
+        """(folds, variants) risks, of probabilities for all of `rows`."""
+        ends = np.cumsum([len(valid) for _, valid in self.splits])
+        parts = np.split(variants, ends[:-1], axis=1)
+        return np.array([self.risks(part, fold) for fold, part in enumerate(parts)])
+
+    def _scores(self, variants: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        truth, winners = self.y[rows], variants.argmax(axis=2)
+        if self._metric:
+            hits = np.array([self._count(own[own == truth]) for own in winners])
+            return self._metric(hits, np.array([*map(self._count, winners)]), self._count(truth))
+        X = _safe_indexing(self.X, rows) if self._wants_rows else None
+        exact = variants / variants.sum(axis=2, keepdims=True, dtype=np.float64)
+        models = (Recorded(self.classes, *pair, X) for pair in zip(winners, exact, strict=True))
+        with warnings.catch_warnings(action="ignore"):
+            return np.array(
+                [self._scorer(model, X, self.classes[truth]) for model in models], float
+            )
+
+    def _count(self, numbers: np.ndarray) -> np.ndarray:
+        return np.bincount(numbers, minlength=len(self.classes)).astype(float)

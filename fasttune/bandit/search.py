@@ -1,0 +1,189 @@
+"""`BanditSearchCV`: choosing a learner and its hyperparameters together."""
+
+import warnings
+from dataclasses import replace
+from math import inf
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fasttune.bandit.clock import Clock
+from fasttune.bandit.model import Model
+from fasttune.bandit.preparation import Preparation
+from fasttune.bandit.table import Columns
+
+_NOMINAL_SECONDS = 60  # sizes the default arms and folds where trials are counted instead
+
+
+class BanditSearchCV(ClassifierMixin, BaseEstimator):
+    """Share a time budget among learners, each tuned by its own SMAC, and blend the best trials.
+
+    X is a table of any column types, an array, a sparse matrix or a list of texts.
+
+    Parameters
+    ----------
+    time_budget : float, default=60
+        Seconds for all of `fit`, which returns within 10% + 1 s more.
+    arms : None, "talk" or dict, default=None
+        None suits the arms to the data. "talk" is the talk's six. A dict maps each name to
+        `(learner, space)`, with a space as for `RandomizedSearchCV`, or to an `Arm`.
+    policy : None, str or object, default=None
+        A policy such as `MaxUCB()`, or one of the talk's variants, which brings its reward: "UCB1",
+        "0.4-greedy", "0.6-greedy", "Softmax", "UCB1 E(Q)" or "Softmax E(Q)". None is `TimeShare()`.
+    reward : {"best", "naive", "expected"} or None, default=None
+        What a pull earns. None is the named variant's, or else "best".
+    slice_seconds : float or None, default=None
+        The length of a pull. None is one trial.
+    max_trials : int or None, default=None
+        Takes the place of `time_budget`. Each trial then costs 1 and they run one after another,
+        so that a seed always gives the same trials and model.
+    scoring : str, callable or None, default=None
+        One scorer. None is accuracy.
+    cv : int, splitter, iterable or None, default=None
+        None is five folds, of which a large table on a short budget uses only the first.
+    ensemble : bool, default=True
+        False predicts with the best single learner.
+    n_jobs : int or None, default=None
+        Worker processes, each on one thread.
+    random_state : int, RandomState or None, default=None
+    progress : bool or None, default=None
+        None shows a bar in a terminal or in Jupyter.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    best_params_ : dict, the best single trial's arm under "learner", and its settings
+    best_score_ : float, that trial's validation score, which as the best of many is optimistic
+    history_ : DataFrame, each trial's arm, params, score, folds, cost, elapsed, status and cause
+    model_ : the weighted learners that predict
+    validation_rows_, validation_proba_ : the rows that chose the model, and its out-of-fold
+        probabilities there. They can calibrate it, but not estimate its score.
+    interrupted_ : bool, whether Ctrl-C ended the search
+    """
+
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        *,
+        arms: Any = None,
+        policy: Any = None,
+        reward: str | None = None,
+        slice_seconds: float | None = None,
+        max_trials: int | None = None,
+        scoring: Any = None,
+        cv: Any = None,
+        ensemble: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.time_budget = time_budget
+        self.arms = arms
+        self.policy = policy
+        self.reward = reward
+        self.slice_seconds = slice_seconds
+        self.max_trials = max_trials
+        self.scoring = scoring
+        self.cv = cv
+        self.ensemble = ensemble
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Search, and fit the result. Ctrl-C ends the search early and keeps the best so far."""
+        clock = Clock()
+        # A saved model loads and predicts without any of this.
+        from fasttune.bandit import setting_up
+        from fasttune.bandit.judging import Judge
+        from fasttune.bandit.running import run
+        from fasttune.bandit.trials import Budget, Trials
+        from fasttune.compiling import Watcher
+
+        seconds = self._check_budget()
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        with Watcher(clock.hold).listening():
+            data = setting_up.read(X, y, groups, self.cv, seconds, seed)
+            arms = setting_up.choose_arms(self.arms, data, seconds)
+            judge = Judge(self.scoring, data.classes, data.table.raw, data.y, data.splits)
+            races = setting_up.make_races(arms, len(judge.splits), self.arms == "talk", seed)
+            bandit = setting_up.make_bandit(
+                arms, self.policy, self.reward, self.slice_seconds, judge.guessing_risk, seed
+            )
+            budget = (
+                Budget(clock, inf, self.max_trials) if self.max_trials else Budget(clock, seconds)
+            )
+            n_workers = 1 if self.max_trials else effective_n_jobs(self.n_jobs)
+            trials = Trials(arms, races, judge, budget, self.ensemble)
+            found = run(trials, bandit, data, n_workers, seed, self.progress)
+        self._describe(data.columns, data.classes)
+        self.model_ = Model(data.columns, found.members, found.class_weights)
+        self.best_params_, self.best_score_ = found.best_params, found.best_score
+        self.validation_rows_ = data.rows[judge.rows[: len(found.proba)]]
+        self.validation_proba_ = found.proba
+        self.history_, self.interrupted_ = trials.history(), found.interrupted
+        for note in [*data.notes, *found.notes]:
+            warnings.warn(note, stacklevel=2)
+        return self
+
+    def refit(self, X: Any, y: Any) -> Self:
+        """Fit the chosen learners on other rows, with no search and no time limit."""
+        from fasttune.bandit.setting_up import number_classes
+
+        check_is_fitted(self)
+        classes, numbers = number_classes(y)
+        columns, table = Columns.learn(X)
+        members = []
+        for member in self.model_.members:
+            preparation = Preparation.learn(member.preparation.kind, table, numbers)
+            with warnings.catch_warnings(action="ignore"):
+                learner = clone(member.learner).fit(preparation.apply(table), numbers)
+            members.append(replace(member, preparation=preparation, learner=learner))
+        tilts = pd.Series(self.model_.class_weights, self.classes_)
+        self.model_ = Model(columns, members, tilts.reindex(classes).fillna(tilts.max()).to_numpy())
+        self._describe(columns, classes)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """An array of shape (rows, classes). For a metric such as macro F1, rare classes weigh
+        more in it than they are likely."""
+        check_is_fitted(self)
+        return self.model_.predict_proba(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    def _check_budget(self) -> float:
+        limits: dict[str, type] = {
+            "slice_seconds": Real,
+            "max_trials": Integral,
+            "time_budget": Real,
+        }
+        for name, kind in limits.items():
+            value = getattr(self, name)
+            is_optional = name != "time_budget" or self.max_trials is not None
+            if not (
+                (value is None and is_optional) or (isinstance(value, kind) and 0 < value < inf)
+            ):  # type: ignore[operator]
+                noun = "number of seconds" if kind is Real else "integer"
+                raise ValueError(f"{name} must be a positive {noun}, not {value!r}.")
+        return _NOMINAL_SECONDS if self.max_trials else float(self.time_budget or 0)
+
+    def _describe(self, columns: Columns, classes: np.ndarray) -> None:
+        self.classes_, self.n_features_in_ = classes, columns.width
+        self.__dict__.pop("feature_names_in_", None)
+        if columns.layout == "named":
+            self.feature_names_in_ = np.array([column.name for column in columns.columns], object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.non_deterministic = self.max_trials is None
+        return tags

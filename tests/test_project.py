@@ -1,0 +1,98 @@
+"""The project as a whole: the direction of its imports, its manual's examples, and its wheel."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+from commands import SMALL_GRID, save_csv, tickets
+
+ROOT = Path(__file__).parent.parent
+LEARNERS = {"text", "c45"}
+# What each part may import, beside itself and `compiling`.
+MAY_IMPORT = {
+    "text": set(),
+    "c45": set(),
+    "core": {"text"},
+    "search": LEARNERS,
+    "bandit": {"search", *LEARNERS},
+    "files": LEARNERS,
+    "report": set(),
+    "cluster": set(),
+    "compiling": set(),
+    "workflows": {"bandit", "search", "files", "report", *LEARNERS},
+    "experiments": {"core", "bandit", "search", "files", "report", "cluster", *LEARNERS},
+    "cli": {"experiments", "workflows", "cluster"},
+    "__main__": {"cli"},
+    "__init__": set(),
+}
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_imports_run_one_way():
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in ROOT.glob("fasttune/**/*.py")
+    }
+    graph = {}
+    for module, path in files.items():
+        nodes = [n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.ImportFrom)]
+        names = {
+            f"{n.module}.{end}" for n in nodes for end in ("__init__", *(a.name for a in n.names))
+        }
+        graph[module] = (names | {n.module for n in nodes}) & files.keys() - {"fasttune.__init__"}
+        own = module.split(".")[1]
+        parts = {name.split(".")[1] for name in graph[module]}
+        assert parts <= {own, "compiling", *MAY_IMPORT[own]}, module
+        graph[module] -= {f"{module.rpartition('.')[0]}.__init__"}
+    TopologicalSorter(graph).prepare()  # Raises on a cycle.
+
+
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if EXAMPLE.search(p.read_text(encoding="utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_the_examples_run(page, tmp_path):
+    code = "\n".join(EXAMPLE.findall(page.read_text(encoding="utf-8")))
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_wheel_runs_outside_the_checkout(tmp_path):
+    def run(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    run("-m", "zipfile", "-e", wheel, "site")
+    assert run("-c", "import fasttune; print(fasttune.__file__)").startswith(str(tmp_path))
+    data = save_csv(tickets(), tmp_path / "tickets.csv")
+    for command in (["tune", *SMALL_GRID], ["select", "--budget", 3]):
+        run("-m", "fasttune", *command, data)
+        assert "prediction" in run("-m", "fasttune", "predict", "fasttune-out", data)
+    run("-m", "fasttune", "reproduce", "experiment-1", "-p", "measure", "false")
+    assert (tmp_path / "reproduced/figures/figure-03.png").exists()
