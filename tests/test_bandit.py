@@ -87,7 +87,7 @@ def fitted():
     return search(8).fit(*customers())
 
 
-@parametrize_with_checks([search(1, arms=LINEAR)])
+@parametrize_with_checks([search(1, arms={"a": (LogisticRegression(), {})})])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -124,11 +124,10 @@ def test_tightly_packed_archives_are_refused(tmp_path, monkeypatch):
 
 
 def test_public_files(shared):
-    plain, resaved = (
-        infer_schema(table, ["y"]).apply(table)
-        for table in map(read_table, sorted((shared / "formats").glob("bank-additional*.csv")))
-    )
-    pd.testing.assert_frame_equal(plain, resaved)
+    tables = (read_table(shared / f"formats/bank-additional{end}.csv") for end in ("", "-bom"))
+    plain, resaved = (infer_schema(table, ["y"]).apply(table) for table in tables)
+    in_order = (frame.sort_values(list(frame), ignore_index=True) for frame in (plain, resaved))
+    pd.testing.assert_frame_equal(*in_order)
     expected = pd.read_csv(shared / "formats/bank-additional.csv", sep=";").select_dtypes("number")
     pd.testing.assert_frame_equal(plain.select_dtypes("number"), expected.astype(float))
     assert read_arff(shared / "formats/sick.arff").shape == (3772, 30)

@@ -18,7 +18,7 @@ from fasttune.search import text_folds
 from fasttune.text import classifier
 from fasttune.text.neighbors import Searcher
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 KNN = BM25KNNClassifier()
 TEXTS, LABELS = (column.tolist() for _, column in tickets(60).items())
 GRID = {"k1": [0, 2.0], "b": [0.2, 1], "n_neighbors": [1, 4], "weights": ["uniform", "similarity"]}

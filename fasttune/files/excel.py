@@ -58,10 +58,10 @@ def _choose_sheet(
     if wanted is not None:
         for name in workbook.sheet_names:
             if name.strip().casefold() == wanted.strip().casefold():
-                return name, workbook.get_sheet_by_name(name), []
+                return name, _sheet(workbook, name), []
         raise ValueError(f"it has no sheet {wanted!r}, only {listing(workbook.sheet_names)}")
     sheets = {
-        about.name: workbook.get_sheet_by_name(about.name)
+        about.name: _sheet(workbook, about.name)
         for about in workbook.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     }
@@ -72,12 +72,15 @@ def _choose_sheet(
     def fitness(name: str) -> tuple[int, int]:
         top = sheets[name].to_python(nrows=50)
         keys = {name_key(cell_text(cell)) for row in top for cell in row}
-        return len(keys.intersection(map(name_key, expected))), sheets[name].height * sheets[
-            name
-        ].width
+        cells = sheets[name].height * sheets[name].width
+        return len(keys.intersection(map(name_key, expected))), cells
 
     best = max(sheets, key=fitness)
     return best, sheets[best], [name for name in sheets if name != best]
+
+
+def _sheet(workbook: CalamineWorkbook, name: str) -> Any:
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

@@ -106,7 +106,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         """Count the training texts' words. The index is built at the first prediction."""
         check_parameters({name: getattr(self, name) for name in _RULES})
         refuse_missing_labels(y)
-        for stale in ("_laid_out", "_column_of", "n_features_in_", "feature_names_in_"):
+        for stale in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(stale, None)
         texts = as_texts(X)
         if texts is None:
@@ -121,6 +121,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes.astype(y.dtype)
         check_classification_targets(self.classes_[:20] if y.dtype.kind in "UO" else y)
         self.labels_, self.counts_, self.vocabulary_ = labels.astype(np.int32), counts, vocabulary
+        self._built = {}
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -202,25 +203,28 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         if texts is None:
             return as_documents(self._check_counts(X, reset=False))
         counts, words = count_terms(texts, self.tokenizer)
-        columns = np.array([self._column_of.get(word, -1) for word in words], np.int32)
-        columns = columns[counts.indices]
+        if "columns" not in self._built:
+            self._built["columns"] = {word: i for i, word in enumerate(self.vocabulary_ or ())}
+        column_of = self._built["columns"]
+        columns = np.array([column_of.get(word, -1) for word in words], np.int32)[counts.indices]
         known = (counts.data * (columns >= 0), columns.clip(min=0), counts.indptr)
         return as_documents(sparse.csr_array(known, shape=(len(texts), self.counts_.shape[1])))
 
     @cached_property
-    def _column_of(self) -> dict[str, int]:
-        return {word: column for column, word in enumerate(self.vocabulary_ or ())}
+    def _built(self) -> dict[str, Any]:
+        """What prediction derives from the fitted attributes. It is never stored."""
+        return {}
 
     def _searcher(self, n_neighbors: int) -> Searcher:
         """The index for the present parameters, which may have been set since `fit`."""
         setting = {"k1": self.k1, "b": self.b, "n_neighbors": n_neighbors, "idf": self.idf}
         check_parameters(setting | {"weights": self.weights})
-        built_for, searcher = vars(self).get("_laid_out", (None, None))
+        built_for, searcher = self._built.get("searcher", (None, None))
         if built_for != setting:
             index = build_index(as_documents(self.counts_), self.idf)
             k1, b = np.array([self.k1], float), np.array([self.b], float)
             searcher = Searcher.build(index, k1, b, int(n_neighbors))
-            self._laid_out = setting, searcher
+            self._built["searcher"] = setting, searcher
         return searcher
 
     def _neighbors(self, queries: Documents, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
@@ -238,7 +242,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        return {name: state[name] for name in state if name not in ("_laid_out", "_column_of")}
+        return {name: state[name] for name in state if name != "_built"}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
