@@ -15,13 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import ComplementNB, MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -30,6 +25,7 @@ from threadpoolctl import threadpool_limits
 from timing import best_times, describe_machine, report
 
 from fasttune import C45Classifier, FastGridSearchCV, load_dataset
+from fasttune.experiments.sweeps import SEARCHES, assert_same_scores
 
 
 class Row(NamedTuple):
@@ -42,56 +38,38 @@ class Row(NamedTuple):
     large: str
 
 
-def after(vectorizer, learner, grid):
-    pipeline = Pipeline([("words", vectorizer), ("learner", learner)])
-    return pipeline, {f"learner__{name}": values for name, values in grid.items()}
+def listed(name, target, small, large):
+    return Row(*SEARCHES[name], target, small, large)
 
 
-NEIGHBORS = {"n_neighbors": range(1, 31), "weights": ["uniform", "distance"]}
-TREES = {"n_estimators": range(5, 51, 5)}
-ALPHAS = {"alpha": np.logspace(-3, 1, 20)}
-C_AND_GAMMA = {"C": np.logspace(-1, 4, 6), "gamma": np.logspace(-4, -1, 6)}
-CONFIDENCES = {"confidence": np.linspace(0.05, 0.5, 10)}
-DEPTHS = {"max_depth": range(1, 21)}
-KNN = KNeighborsClassifier()
 ROWS = {
-    "knn": Row(KNN, NEIGHBORS, 20, "waveform:1000", "waveform"),
-    "knn-tree": Row(KNN, NEIGHBORS, 20, "yeast scaled", "shuttle:20000 scaled"),
-    "knn-ties": Row(KNN, NEIGHBORS, 3, "car", "letter:10000"),
-    "knn-scaled-ties": Row(KNN, NEIGHBORS, 3, "car scaled", "spambase scaled"),
-    "knn-tfidf": Row(
-        *after(TfidfVectorizer(), KNeighborsClassifier(metric="cosine"), NEIGHBORS),
-        *(20, "ag-news:300", "ag-news:2000"),
-    ),
-    "forest": Row(ensemble.RandomForestClassifier(random_state=0), TREES, 4, "car", "waveform"),
-    "extra-trees": Row(ensemble.ExtraTreesClassifier(random_state=0), TREES, 4, "car", "letter"),
-    "boosting": Row(
-        ensemble.GradientBoostingClassifier(random_state=0), TREES, 4, "german-credit", "spambase"
-    ),
-    "hist-boosting": Row(
-        ensemble.HistGradientBoostingClassifier(random_state=0),
-        *({"max_iter": range(10, 101, 10)}, 4, "german-credit", "adult"),
-    ),
-    "multinomial-nb": Row(
-        *after(CountVectorizer(), MultinomialNB(), ALPHAS), 15, "ag-news:1000", "ag-news"
-    ),
-    "complement-nb": Row(
-        *after(TfidfVectorizer(), ComplementNB(), ALPHAS), 15, "ag-news:1000", "ag-news"
-    ),
-    "svc": Row(SVC(), C_AND_GAMMA, 3, "semeion:400", "semeion"),
+    "knn": listed("kNN", 20, "waveform:1000", "waveform"),
+    "knn-tree": listed("kNN", 20, "yeast scaled", "shuttle:10000 scaled"),
+    "knn-ties": listed("kNN", 3, "car", "letter:10000"),
+    "knn-scaled-ties": listed("kNN", 3, "car scaled", "spambase scaled"),
+    "knn-tfidf": listed("kNN on TF-IDF", 20, "ag-news:300", "ag-news:2000"),
+    "forest": listed("random forest", 4, "car", "waveform"),
+    "extra-trees": listed("extra trees", 4, "car", "letter"),
+    "boosting": listed("boosting", 4, "german-credit", "spambase"),
+    "hist-boosting": listed("histogram boosting", 4, "german-credit", "adult"),
+    "multinomial-nb": listed("multinomial NB", 15, "ag-news:1000", "ag-news"),
+    "complement-nb": listed("complement NB", 15, "ag-news:1000", "ag-news"),
+    "svc": listed("SVC", 3, "semeion:400", "semeion"),
     "svc-few-vectors": Row(
         SVC(),
         {"C": [1e2, 1e3, 1e4], "gamma": [0.1, 1]},
         0.95,
         *(f"shuttle:{n} scaled" for n in (1000, 10000)),
     ),
-    "c45": Row(C45Classifier(), CONFIDENCES, 5, "german-credit raw", "letter"),
-    "c45-gaps": Row(C45Classifier(), CONFIDENCES, 5, "secom:400", "adult raw"),
-    "other": Row(DecisionTreeClassifier(random_state=0), DEPTHS, 0.95, "car", "letter"),
+    "c45": listed("C4.5", 5, "german-credit raw", "letter"),
+    "c45-gaps": listed("C4.5", 5, "secom:400", "adult raw"),
+    "other": listed("decision tree, no sweep", 0.95, "car", "letter"),
     "other-linear": Row(
         LogisticRegression(), {"C": np.logspace(-3, 0, 10)}, 0.95, "car", "adult scaled"
     ),
-    "other-regressor": Row(Ridge(), ALPHAS, 0.95, "waveform:500 numbered", "adult numbered"),
+    "other-regressor": Row(
+        Ridge(), {"alpha": np.logspace(-3, 1, 20)}, 0.95, "waveform:500 numbered", "adult numbered"
+    ),
 }
 
 
@@ -118,13 +96,11 @@ def compare_searches(name, row, description, folder, clock):
     results = {}
 
     def search(kind, **options):
-        fitted = kind(row.estimator, row.grid, cv=5, refit=False, **options).fit(X, y)
-        results[kind] = fitted.cv_results_
+        results[kind] = kind(row.estimator, row.grid, cv=5, refit=False, **options).fit(X, y)
 
     fast = partial(search, FastGridSearchCV, progress=False)
     theirs, ours = best_times(partial(search, GridSearchCV), fast, seconds=1.5, clock=clock)
-    for key in filter(lambda key: "_test_" in key, results[GridSearchCV]):
-        np.testing.assert_array_equal(results[FastGridSearchCV][key], results[GridSearchCV][key])
+    assert_same_scores(results[FastGridSearchCV], results[GridSearchCV])
     detail = f"{description}, {len(y):,} rows: {theirs:.3g} s ÷ {ours:.3g} s"
     report(name, detail, theirs / ours, must=row.target)
 

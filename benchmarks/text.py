@@ -45,31 +45,39 @@ def four_to_one(labels):
     return np.split(np.arange(len(labels)), [len(labels) * 4 // 5])
 
 
-def against_expert(name, texts, labels, stop_words, idf, make_search, must, goal):
+def against_expert(name, texts, labels, stop_words, idf, make_search, must, goal, diagonal=False):
     counts, _ = count_terms(texts, stop_words=stop_words)
     train, test = four_to_one(labels)
     search = make_search(
         BM25KNNClassifier(weights="uniform", idf=idf), cv=[(train, test)], **SEARCH
     )
     results, theirs = search.fit(counts, labels).cv_results_, []
+    timed = [i for i, p in enumerate(results["params"]) if p["k1"] == p["b"] or not diagonal]
 
     def peer():
         data = counts[train], labels[train], counts[test], labels[test]
-        theirs[:] = expert_loop(*data, results["params"], idf)
+        theirs[:] = expert_loop(*data, [results["params"][i] for i in timed], idf)
 
     slow, fast = best_times(peer, lambda: search.fit(counts, labels))
+    slow *= len(results["params"]) / len(timed)
     # The peer breaks ties its own way, so the scores are close and not equal.
-    gap = np.median(np.abs(theirs - results["mean_test_score"]))
+    gap = np.median(np.abs(theirs - results["mean_test_score"][timed]))
     assert gap < 0.02, f"the peer's scores differ by {gap}"
     listed = "stop list" if stop_words else "no stop list"
-    report(f"{name}, {idf}, {listed}", f"{slow:.2f} s ÷ {fast:.4f} s", slow / fast, must, goal)
+    detail = f"{slow:.2f} s{' (scaled)' * diagonal} ÷ {fast:.4f} s"
+    report(f"{name}, {idf}, {listed}", detail, slow / fast, must, goal)
 
 
-def grid(name, texts, labels):
+def grid(name, texts, labels, diagonal=False):
     search = partial(FastGridSearchCV, param_grid=PAPER_GRID)
-    against_expert(name, texts, labels, None, "lucene", search, 50, 100)
-    against_expert(name, texts, labels, "english", "lucene", search, 50, 100)
-    against_expert(name, texts, labels, "english", "robertson", search, 40, 100)
+    against_expert(name, texts, labels, None, "lucene", search, 50, 100, diagonal)
+    against_expert(name, texts, labels, "english", "lucene", search, 50, 100, diagonal)
+    against_expert(name, texts, labels, "english", "robertson", search, 40, 100, diagonal)
+
+
+def diagonal(name, texts, labels):
+    """`grid`, where the peer would take many minutes: ten times its time for the ten k1 = b."""
+    grid(name, texts, labels, diagonal=True)
 
 
 def random(name, texts, labels):
@@ -167,7 +175,8 @@ def compiling(folder):
 
 ALL = ["bbc", "ag_news", "20newsgroups", "banking77", "tweeteval_emoji"]
 PER_CORPUS = {
-    grid: ALL,
+    grid: ["bbc", "ag_news", "banking77", "sms_spam"],
+    diagonal: ["20newsgroups", "tweeteval_emoji"],
     random: ["bbc", "banking77", "sms_spam"],
     wrapped: ["bbc"],
     tokens: ALL,

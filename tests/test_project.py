@@ -94,5 +94,15 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     for command in (["tune", *SMALL_GRID], ["select", "--budget", 3]):
         run("-m", "fasttune", *command, data)
         assert "prediction" in run("-m", "fasttune", "predict", "fasttune-out", data)
-    run("-m", "fasttune", "reproduce", "experiment-1", "--profile", "paper", "-p", "measure", "false")
+    run(
+        "-m",
+        "fasttune",
+        "reproduce",
+        "experiment-1",
+        "--profile",
+        "paper",
+        "-p",
+        "measure",
+        "false",
+    )
     assert (tmp_path / "reproduced/figures/figure-03.png").exists()

@@ -21,9 +21,11 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
 from fasttune import C45Classifier, FastGridSearchCV, FastRandomizedSearchCV
+from fasttune.experiments.sweeps import assert_same_scores
 from fasttune.search.sweep import CannotShare, find_sweep
 
 # For a longer run: FASTTUNE_TEST_SEEDS=100 pytest tests/test_sweeps.py
@@ -387,3 +389,13 @@ def test_a_pipelines_early_steps_are_fitted_once_per_fold_and_setting(monkeypatc
     search = FastGridSearchCV(make_pipeline(MinMaxScaler(), SVC()), grid, cv=3, refit=False)
     search.fit(X, X[:, 0] > 0.5)
     assert len(fits) == 3 * 2
+
+
+def test_a_weighted_vote_that_only_its_last_bit_decides(shared):
+    # With over a thousand queries at once, scikit-learn orders equal neighbours in another way.
+    letter = pd.read_parquet(shared / "tables/letter.parquet")
+    letter = shuffle(letter, random_state=0, n_samples=10_000)
+    y, X = letter.pop("class").to_numpy(str), letter.to_numpy(float)
+    grid = {"n_neighbors": [10, 11, 12], "weights": ["distance"]}
+    searches = (kind(KNeighborsClassifier(), grid) for kind in (FastGridSearchCV, GridSearchCV))
+    assert_same_scores(*(search.fit(X, y) for search in searches))

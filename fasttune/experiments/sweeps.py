@@ -52,7 +52,10 @@ SEARCHES: dict[str, Search] = {
     "complement NB": _after(TfidfVectorizer(), ComplementNB(), _ALPHAS),
     "SVC": (SVC(), {"C": np.logspace(-1, 4, 6), "gamma": np.logspace(-4, -1, 6)}),
     "C4.5": (C45Classifier(), {"confidence": np.linspace(0.05, 0.5, 10)}),
-    "decision tree, no sweep": (DecisionTreeClassifier(random_state=0), {"max_depth": range(1, 21)}),
+    "decision tree, no sweep": (
+        DecisionTreeClassifier(random_state=0),
+        {"max_depth": range(1, 21)},
+    ),
 }
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 from fasttune.experiments import PROFILES, PROJECT, RESULTS
 from fasttune.experiments.store import ORIGIN, Store, read_rows
 from fasttune.experiments.talk.flaml_peer import run_flaml
+from fasttune.experiments.talk.ours import SIX, WITHOUT, run_ours
 from fasttune.experiments.talk.recording import SEARCHES, record
 from fasttune.experiments.talk.splits import BUNDLED, TEN
 from fasttune.experiments.talk.tuners import run_tuner
@@ -133,6 +134,7 @@ def coverage(rows: pd.DataFrame, study: Study, protocol: Protocol) -> dict[str, 
 _HERE = "experiments/talk"
 _SEARCH = [f"bandit/{name}.py" for name in ("racing", "smac", "space", "talk_arms")]
 _TUNERS = [f"{_HERE}/tuners.py", "bandit/talk_arms.py"]
+_OURS, _DEFAULT = ["bandit/*.py", f"{_HERE}/ours.py"], [{"variant": "default"}]
 
 RECORDS = Study(
     record,
@@ -142,6 +144,17 @@ RECORDS = Study(
 )
 STUDIES = {
     "records": RECORDS,
+    "ours-short": Study(run_ours, "talk-ours-short.csv", _OURS, _DEFAULT, budget_divisor=10),
+    "ours": Study(run_ours, "talk-ours.csv", _OURS, _DEFAULT),
+    "ours-six": Study(run_ours, "talk-ours-six.csv", _OURS, [{"variant": SIX}], one_seed=True),
+    "ingredients": Study(
+        run_ours,
+        "talk-ingredients.csv",
+        _OURS,
+        [{"variant": variant} for variant in WITHOUT],
+        budget_divisor=10,
+        one_seed=True,
+    ),
     "flaml": Study(
         run_flaml,
         "talk-flaml.csv",

@@ -102,8 +102,11 @@ class _Group:
             polls = {weights: self._poll(lists, k, weights, method) for weights in wanted}
             rows = np.flatnonzero(np.any([poll.doubtful for poll in polls.values()], axis=0))
             if len(rows):
-                rows = rows if rows_stand_alone() else np.arange(X.shape[0])
-                self._settle(polls, rows, self._find(X[rows], k), method)
+                own = self._find(X[rows], k) if rows_stand_alone() else None
+                sums_fractions = "distance" in polls and method == "predict"
+                if own is None or (sums_fractions and self._order_matters(own)):
+                    rows, own = np.arange(X.shape[0]), self._find(X, k)
+                self._settle(polls, rows, own, method)
             return {weights: self._answer(poll, method) for weights, poll in polls.items()}
 
         return (answers_at(s["n_neighbors"])[s["weights"]] for s in self.settings)
@@ -135,6 +138,20 @@ class _Group:
             else:
                 again = self._poll(own, own.labels.shape[1], weights, method)
                 poll.votes[rows], poll.winners[rows] = again.votes, again.winners
+
+    def _order_matters(self, own: Lists) -> bool:
+        """Whether the order of equally distant neighbours could decide a weighted vote.
+
+        A search without a tree orders them by the number of queries, and the order moves the last
+        bit of a sum of three or more.
+        """
+        k = own.labels.shape[1]
+        if _uses_tree(self.model, self.X, k):
+            return False
+        voters, votes = (self._poll(own, k, weights, "predict").votes for weights in _WEIGHTS)
+        leads = votes >= votes.max(axis=1, keepdims=True) * (1 - _CLOSE)
+        is_close = (leads.sum(axis=1) > 1) & (own.distances[:, 0] > 0)
+        return bool(((voters * leads)[is_close] >= 3).any())
 
     def _answer(self, poll: Poll, method: str) -> np.ndarray:
         if method == "predict":

@@ -1,0 +1,61 @@
+"""The bandit's default beside its variants, on the data that the defaults are chosen on.
+
+    python benchmarks/bandit_defaults.py FOLDER [VARIANT]... [--budget 6] [--seeds 1]
+
+FOLDER holds `tables/*.parquet` (label column `class`), `j48/*.arff` and `corpora/*.csv.gz`. None of
+the talk's ten data sets is used.
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import train_test_split
+
+from fasttune.experiments.talk import comparison, ours
+from fasttune.experiments.talk.isolation import isolated
+from fasttune.experiments.talk.splits import Split
+from fasttune.files.arff import read_arff
+
+SMALL = ["diabetes", "glass", "ionosphere", "soybean", "breast-cancer", "vote"]
+
+
+def tables(folder):
+    for path in sorted(folder.glob("tables/*.parquet")):
+        frame = pd.read_parquet(path)
+        yield path.stem, frame.drop(columns="class"), frame["class"]
+    for name in SMALL:
+        frame = read_arff(folder / "j48" / f"{name}.arff")
+        yield name, frame.iloc[:, :-1], frame.iloc[:, -1]
+    news = pd.read_csv(folder / "corpora/20newsgroups.csv.gz", keep_default_na=False)
+    news = news[news["label"].str.contains("hardware")]
+    yield "hardware, sparse", CountVectorizer().fit_transform(news["text"]), news["label"]
+
+
+def run(name, X, labels, seed, budget, variant):
+    parts = train_test_split(X, pd.factorize(labels)[0], test_size=0.4, random_state=seed)
+    split = Split(*parts[::2], *parts[1::2])
+    rows = isolated(ours.search, split, seed, budget, variant, own_core=True)
+    return rows.assign(dataset=name, seed=seed, method=variant)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("variants", nargs="*", help=f"of: {'; '.join(ours.WITHOUT)}")
+    parser.add_argument("--budget", type=float, default=6)
+    parser.add_argument("--seeds", type=int, default=1)
+    given = parser.parse_args()
+    rows = Parallel(-1, prefer="threads")(
+        delayed(run)(*table, seed, given.budget, variant)
+        for table in tables(given.folder)
+        for seed in range(given.seeds)
+        for variant in ["default", *given.variants]
+    )
+    runs = comparison.finals(pd.concat(rows))
+    print(runs.pivot_table("test_errors", "dataset", "method").to_string())
+    print(f"The longest fit took {runs['wall'].max():.2f} s.")
+    pairs = {variant: (variant, "default") for variant in given.variants}
+    print(comparison.summary(comparison.ratio_table(runs, pairs)).to_string())

@@ -1,0 +1,91 @@
+"""Recording and replaying the talk's arms, and the statistics of its notebooks."""
+
+from itertools import count, islice
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fasttune.bandit.play import Bandit
+from fasttune.experiments.talk import comparison, statistics
+from fasttune.experiments.talk.problem import Problem
+from fasttune.experiments.talk.recording import as_record, events
+from fasttune.experiments.talk.replay import POLICIES, replay, unpack
+from fasttune.experiments.talk.splits import load_split
+from fasttune.experiments.talk.studies import Protocol
+
+ARMS = {"logistic regression": 0.0173, "SVM": 0.0311, "C4.5": 0.0097}  # seconds for a fold
+BUDGET = 1.0
+
+
+def live(name):
+    problem = Problem(load_split("wine"), 0, [name])
+    return problem, events(problem, name, count(step=ARMS[name]).__next__)
+
+
+@pytest.fixture(scope="module")
+def records():
+    runs = {name: live(name) for name in ARMS}
+    return {
+        name: unpack(as_record(islice(seen, 200), BUDGET, problem))
+        for name, (problem, seen) in runs.items()
+    }
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_replay_makes_the_choices_of_a_live_run(policy, records):
+    spent = []
+
+    def arm(name):
+        for step, _ in live(name)[1]:
+            spent.append(step.cost)
+            yield step
+
+    def bandit():
+        return Bandit(ARMS, *POLICIES[policy], slice_seconds=0.05, max_risk=0.6, seed=3)
+
+    pulls = list(bandit().play({name: arm(name) for name in ARMS}, lambda: BUDGET - sum(spent)))
+    replayed = replay(records, bandit(), BUDGET).pulls
+    assert len(pulls) > 12
+    assert [(p.arm, p.steps, p.reward) for p in replayed] == [
+        (p.arm, p.steps, p.reward) for p in pulls
+    ]
+
+
+def test_holms_correction():
+    np.testing.assert_allclose(statistics.holm([0.04, 0.01, 0.03, 0.6]), [0.09, 0.04, 0.09, 0.6])
+
+
+def test_paired_tests_count_wins_and_leave_out_ties():
+    table = pd.DataFrame({"a": np.zeros(8), "b": [0, 1, 2, 3, 4, 5, 6, 7]})
+    tests = statistics.paired_tests(table, [("a", "b")])
+    assert tests.iloc[0].tolist() == [7, 1, 0, -3.5, 2 / 2**7, 2 / 2**7]
+    assert "significantly better: a" in statistics.verdict(tests)
+
+
+def test_error_ratios_and_speed_ups():
+    rows = pd.DataFrame(
+        [
+            ("x", "ours", 2, 0.3, 1),
+            ("x", "ours", 10, 0.2, 1),
+            ("x", "ours", 30, 0.1, 1),
+            ("x", "theirs", 50, 0.2, 7),
+            ("y", "ours", 1, 0.5, 3),
+            ("y", "theirs", 1, 0.4, 3),
+        ],
+        columns=["dataset", "method", "elapsed", "validation_error", "test_errors"],
+    ).assign(seed=0, budget=60, test_rows=10)
+    ratios = comparison.ratio_table(
+        comparison.finals(rows), {"r": ("ours", "theirs"), "s": ("ours", "?")}
+    )
+    assert comparison.summary(ratios).to_numpy().tolist() == [[1, 1, 0, 0.5]]
+    assert comparison.speed_ups(rows, "ours", "theirs").tolist() == [6, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [(("car", 1, 1), "datasets"), ((["car"], 0, 1), "seeds"), ((["car"], 1, 0), "budget")],
+)
+def test_a_bad_protocol_is_named(arguments, name):
+    with pytest.raises(ValueError, match=name):
+        Protocol(*arguments)
