@@ -6,6 +6,20 @@ import pandas as pd
 from fasttune.experiments.talk.statistics import by_dataset
 
 RUN = ["dataset", "seed"]
+_METHODS = {
+    "ours-short": "ours, a tenth",
+    "ours": "ours",
+    "ours-six": "ours, six learners",
+    "flaml": "FLAML",
+    "optuna": "Optuna",
+    "smac3": "SMAC3",
+}
+
+
+def named(studies: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The studies' rows in one table, with a column that names the method."""
+    parts = [rows.assign(method=_METHODS.get(n) or rows["variant"]) for n, rows in studies.items()]
+    return pd.concat(parts, ignore_index=True)
 
 
 def finals(rows: pd.DataFrame) -> pd.DataFrame:

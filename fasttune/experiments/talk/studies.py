@@ -112,6 +112,7 @@ class Study:
     def rows(self, store: Store, protocol: Protocol) -> pd.DataFrame:
         """The packaged rows if the store allows and there are any, and otherwise new ones."""
         if not store.measure and len(rows := self.packaged(protocol)):
+            print(f"Redrawn from {len(rows):,} stored rows of {self.file.format(seed='*')}.")
             return rows
         if lacking := self.lacking():
             print(f"Left out for lack of {', '.join(lacking)}: install fasttune's extra 'peers'.")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import check_array
@@ -95,6 +96,11 @@ class _Group:
         most = max(setting["n_neighbors"] for setting in self.settings)
         lists = self._find(X, min(most + _LOOK_AHEAD, len(self.labels)))
         rows_stand_alone = lru_cache(lambda: self._rows_stand_alone(X))
+        # A row with many copies makes a tie that outlasts the list. If only a few are in doubt
+        # for that, a longer list is cheaper than a search at every cut.
+        endless = lists.distances[:, -1] <= lists.distances[:, most - 1] * (1 + _CLOSE)
+        if 0 < endless.mean() < 0.1 and not rows_stand_alone():
+            lists = self._find(X, min(4 * (most + _LOOK_AHEAD), len(self.labels)))
 
         @lru_cache(maxsize=1)
         def answers_at(k: int) -> dict[str, np.ndarray]:
@@ -104,7 +110,7 @@ class _Group:
             if len(rows):
                 own = self._find(X[rows], k) if rows_stand_alone() else None
                 sums_fractions = "distance" in polls and method == "predict"
-                if own is None or (sums_fractions and self._order_matters(own)):
+                if own is None or (sums_fractions and self._order_matters(own, X.shape[0])):
                     rows, own = np.arange(X.shape[0]), self._find(X, k)
                 self._settle(polls, rows, own, method)
             return {weights: self._answer(poll, method) for weights, poll in polls.items()}
@@ -139,14 +145,14 @@ class _Group:
                 again = self._poll(own, own.labels.shape[1], weights, method)
                 poll.votes[rows], poll.winners[rows] = again.votes, again.winners
 
-    def _order_matters(self, own: Lists) -> bool:
+    def _order_matters(self, own: Lists, n_queries: int) -> bool:
         """Whether the order of equally distant neighbours could decide a weighted vote.
 
-        A search without a tree orders them by the number of queries, and the order moves the last
-        bit of a sum of three or more.
+        Without a tree, scikit-learn orders them in another way for a large batch of queries than
+        for a part of it, and the order moves the last bit of a sum of three or more.
         """
-        k = own.labels.shape[1]
-        if _uses_tree(self.model, self.X, k):
+        k, large = own.labels.shape[1], 4 * get_config()["pairwise_dist_chunk_size"]
+        if _uses_tree(self.model, self.X, k) or n_queries <= min(large, len(self.labels)):
             return False
         voters, votes = (self._poll(own, k, weights, "predict").votes for weights in _WEIGHTS)
         leads = votes >= votes.max(axis=1, keepdims=True) * (1 - _CLOSE)
