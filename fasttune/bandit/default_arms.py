@@ -1,5 +1,7 @@
 """The default arms, sized for the data and the budget. Each starts from a strong, cheap setting."""
 
+from typing import Any
+
 import numpy as np
 from scipy.stats import loguniform, uniform
 from sklearn.ensemble import (
@@ -21,12 +23,7 @@ _FOREST_BYTES = 2e8
 
 def text_arms() -> dict[str, Arm]:
     return {
-        "naive Bayes": Arm(
-            MultinomialNB(),
-            {"preparation": ["scaled", "counts"]},
-            first=[{"preparation": "scaled"}],
-            swept={"alpha": [0.003, 0.01, 0.03, 0.1, 0.3, 1]},
-        ),
+        "naive Bayes": _naive_bayes(["scaled", "counts"]),
         "linear": Arm(
             LinearSVC(dual=True, tol=0.01),
             {"C": loguniform(0.03, 30), "class_weight": [None, "balanced"]},
@@ -43,21 +40,24 @@ def text_arms() -> dict[str, Arm]:
 
 
 def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
-    n_rows, is_wide = len(table.numbers), table.wide.shape[1] > 0
-    width = table.numbers.shape[1] + table.codes.shape[1] + table.wide.nnz / n_rows + 1
-    smooth = ["scaled", "top"] if table.wide.shape[1] > 1000 else ["squashed", "scaled"]
+    n_rows, n_sparse = table.wide.shape
+    n_dense, is_wide = table.numbers.shape[1] + table.codes.shape[1], n_sparse > 1000
+    width = n_dense + table.wide.nnz / n_rows + 1
+    smooth = ["scaled", "top"] if is_wide else ["squashed", "scaled"]
     arms = {
         "linear": Arm(
             LogisticRegression(max_iter=100),
             {"C": loguniform(1e-3, 1e4), "preparation": smooth},
-            first=[{"C": 30.0 if is_wide else 0.3}],
+            first=[{"C": 30.0 if n_sparse else 0.3}],
         ),
         "extra trees": _forest(ExtraTreesClassifier(bootstrap=True), table, n_classes, seconds),
         "boosting": _boosting(n_rows, width, n_classes, seconds),
     }
-    if n_rows**2 * (width + 200) < 4e8 * seconds:
+    if is_wide and not n_dense and table.wide.data.min(initial=0) >= 0:
+        arms["naive Bayes"] = _naive_bayes(["scaled", "top", "counts"])
+    if n_rows**2 * (width + 200) < 4e8 * seconds and (seconds > 20 or not is_wide):
         # With standardised columns, squared distances are about twice the number of columns.
-        spread = table.numbers.shape[1] + 0.5 * table.codes.shape[1] + is_wide or 1
+        spread = table.numbers.shape[1] + 0.5 * table.codes.shape[1] + bool(n_sparse) or 1
         arms["SVM"] = Arm(
             SVC(decision_function_shape="ovo", max_iter=50 * n_rows + 1000),
             {"gamma": loguniform(0.02 / spread, 10 / spread), "preparation": smooth},
@@ -79,23 +79,32 @@ def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
     return arms
 
 
-def _forest(forest: RandomForestClassifier, table: Table, n_classes: int, seconds: float) -> Arm:
-    n_rows, is_wide = len(table.numbers), table.wide.shape[1] > 0
-    n_trees = int(np.clip(1e5 * seconds**0.75 / (n_rows + 1500), 30, 400))
-    # A node holds a number for each class, and there is up to one node for each row.
-    least = int(np.ceil(n_trees * n_rows * (64 + 8 * n_classes) / _FOREST_BYTES / 2))
-    n_columns = table.numbers.shape[1] + table.codes.shape[1]
-    narrow = n_columns <= 100 and not is_wide
-    features = ["sqrt", 0.3, 0.5, 0.8] if narrow else ["sqrt", "log2", 0.03 if is_wide else 0.15]
-    space = {
+def _naive_bayes(preparations: list[str]) -> Arm:
+    first = [{"preparation": preparations[0]}]
+    alphas = {"alpha": [0.003, 0.01, 0.03, 0.1, 0.3, 1]}
+    return Arm(MultinomialNB(), {"preparation": preparations}, first=first, swept=alphas)
+
+
+def _forest(forest: Any, table: Table, n_classes: int, seconds: float) -> Arm:
+    n_rows, n_sparse = table.wide.shape
+    n_columns = table.numbers.shape[1] + table.codes.shape[1] + n_sparse
+    narrow = n_columns <= 100
+    features = ["sqrt", 0.3, 0.5, 0.8] if narrow else ["sqrt", "log2", 0.03 if n_sparse else 0.15]
+    tree_seconds = 7e-4 + n_rows * (5e-7 + 5e-8 * min(n_columns, 2000) ** 0.5)
+    # A node holds a number for each class, and there is about one node for every two rows.
+    tree_bytes = n_rows / 2 * (64 + 8 * n_classes)
+    affordable = min(0.12 * seconds / tree_seconds, _FOREST_BYTES / tree_bytes)
+    n_trees = int(np.clip(affordable, 30, min(100 + 10 * seconds, 400)))
+    least = int(np.ceil(n_trees * tree_bytes / _FOREST_BYTES))
+    space: dict[str, list[Any]] = {
         "max_features": features,
         "min_samples_leaf": [least * size for size in (1, 2, 3, 5, 10)],
         "criterion": ["entropy", "gini"],
-        "preparation": ["plain", "ordinal"] if table.codes.shape[1] else ["plain"],
+        "preparation": ["ordinal", "plain"] if table.codes.shape[1] else ["plain"],
     }
     # Random thresholds need more columns to choose from.
     first = {"max_features": 0.5 if narrow and isinstance(forest, ExtraTreesClassifier) else "sqrt"}
-    first |= {"min_samples_leaf": least, "criterion": "entropy"}
+    first |= {name: values[0] for name, values in space.items() if name not in first}
     return Arm(forest.set_params(n_estimators=n_trees), space, first=[first], out_of_bag=True)
 
 

@@ -1,4 +1,4 @@
-"""`GridSearchCV` beside `FastGridSearchCV` for each learner that has a sweep, and one that has none."""
+"""`GridSearchCV` beside `FastGridSearchCV` for each sweep, and for a learner with none."""
 
 from functools import partial
 from typing import Any

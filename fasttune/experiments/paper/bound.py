@@ -1,4 +1,4 @@
-"""The chord bound for one document, in plain NumPy, to be looked at. `text.bounds` is the real one."""
+"""The chord bound for one document, to be looked at. `text.bounds` is the real one."""
 
 from typing import NamedTuple
 

@@ -29,7 +29,7 @@ def finals(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def error_ratios(runs: pd.DataFrame, method: str, against: str) -> pd.Series:
-    """For each data set, (one's test errors + 1) ÷ (the other's + 1), over the seeds that both have."""
+    """For each data set, (one's test errors + 1) ÷ (the other's + 1), over their common seeds."""
     logs = np.log1p(runs.pivot(index=RUN, columns="method", values="test_errors"))
     gaps = (logs[method] - logs[against]).dropna().groupby("dataset").mean()
     return np.exp(gaps).reindex(runs["dataset"].unique())
@@ -50,7 +50,7 @@ def summary(ratios: pd.DataFrame) -> pd.DataFrame:
 
 
 def speed_ups(rows: pd.DataFrame, method: str, against: str) -> pd.Series:
-    """The other's budget ÷ the time that `method` took to its final validation error; 0 if never."""
+    """The other's budget ÷ `method`'s time to its final validation error; 0 if never."""
     goals = finals(rows[rows["method"] == against])[[*RUN, "validation_error", "budget"]]
     paired = rows[rows["method"] == method].merge(goals, on=RUN, suffixes=("", "_goal"))
     reached = paired["validation_error"] <= paired["validation_error_goal"].fillna(1) + 1e-9
