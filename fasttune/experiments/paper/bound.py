@@ -59,7 +59,7 @@ def plot_bound(found: Examined) -> Figure:
     left.plot(x, scale / found.bounds[loosest, order], "--", color=".25", label="the chord")
     left.set(title="The document with the loosest bound", xlabel="x", ylabel="1 / f")
     left.legend()
-    reach = (found.bounds / found.thresholds).max(axis=1)
+    reach = (found.bounds / found.thresholds).max(axis=1).clip(min=0.03)
     bins = np.geomspace(reach.min(), reach.max() * 1.001, 50)
     right.hist(
         [reach[~found.survives], reach[found.survives]],

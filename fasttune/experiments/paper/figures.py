@@ -3,10 +3,11 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from fasttune.experiments.paper.tables import methods, speed_up, time_reduction
 from fasttune.report.theme import COLORS, palette
@@ -124,7 +125,9 @@ def plot_memory(rows: pd.DataFrame) -> Figure:
     figure, (axes,) = _panels(1, rows["documents"].nunique(), (4.2, 3.3), sharey=True)
     for ax, ((_, corpus), part) in zip(axes, rows.groupby(["documents", "corpus"]), strict=True):
         peaks = part.pivot(index="x", columns="method", values="peak_bytes") / 1e6
-        _draw_lines(ax, peaks.assign(x=peaks.index**3), part["method"].unique().tolist())
+        _draw_lines(
+            ax, peaks.set_axis(peaks.index**3).reset_index(), part["method"].unique().tolist()
+        )
         _label(ax, corpus, "settings in the grid", "peak memory (MB)")
         _logarithmic(ax, "xy")
     return _with_legend(figure)
@@ -156,6 +159,8 @@ def _logarithmic(ax: Any, which: str) -> None:
     for name in which:
         ax.set(**{f"{name}scale": "log"})
         axis = getattr(ax, f"{name}axis")
+        if np.ptp(np.log10(axis.get_view_interval())) < 2.3:  # Powers of ten would be too few.
+            axis.set_major_locator(LogLocator(subs=(1, 3)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         axis.set_minor_formatter(NullFormatter())
 
