@@ -20,7 +20,7 @@ def show_table(table: pd.DataFrame, name: str, out: str | Path | None) -> None:
     if out is not None:
         table.to_csv(_folder(out) / f"{name}.csv", lineterminator="\n")
     with pd.option_context("display.max_rows", None, "display.max_columns", None):
-        display(table)
+        display(table.astype(object).fillna("") if table.isna().any(axis=None) else table)
 
 
 def _folder(out: str | Path) -> Path:

@@ -139,5 +139,5 @@ class _Scanner:
                         f"a record is past the limit of {MAX_LINE_CHARACTERS:,} characters"
                     ) from None
                 if not (at_end and self._read_on()):
-                    cause = "is cut off" if at_end else f"is not valid JSON ({error.msg})"
+                    cause = f"is {'cut off, or ' * at_end}not valid JSON ({error.msg})"
                     raise ValueError(f"line {line} {cause}") from None

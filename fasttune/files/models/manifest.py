@@ -23,7 +23,8 @@ _HELD = {
     "NuSVC": "some training rows, as support vectors",
     "CountVectorizer": "the training texts' vocabulary",
     "TfidfVectorizer": "the training texts' vocabulary",
-    "BanditSearchCV": "the training data's column names, categories and vocabulary",
+    "BanditSearchCV": "the training data's column names, categories and vocabulary, and fitted "
+    "parameters, which can reveal values from its rows",
 }
 _OTHERWISE = "fitted parameters, which can reveal values from the training rows"
 
