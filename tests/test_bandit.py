@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -125,6 +126,13 @@ def test_saving_and_pickling(fitted, tmp_path):
     for copy in (load_model(tmp_path / "model"), pickle.loads(pickle.dumps(fitted))):
         assert (copy.predict_proba(X) == fitted.predict_proba(X)).all()
         assert copy.history_["params"].tolist() == fitted.history_["params"].tolist()
+
+
+def test_format_1_opens_whole():
+    stored = load_model(Path(__file__).with_name("models") / "v1-bandit.fasttune")
+    shares = stored.predict_proba(customers(4, seed=1)[0])[:, 1]
+    assert shares.round(6).tolist() == [1.0, 0.0, 1.0, 1.0]
+    assert (len(stored.history_), stored.best_params_["learner"]) == (2, "tree")
 
 
 def test_texts_and_a_column_of_text():

@@ -161,20 +161,13 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         return self.classes_[winners]
 
     def _check_budget(self) -> float:
-        limits: dict[str, type] = {
-            "slice_seconds": Real,
-            "max_trials": Integral,
-            "time_budget": Real,
-        }
-        for name, kind in limits.items():
-            value = getattr(self, name)
-            is_optional = name != "time_budget" or self.max_trials is not None
-            if not (
-                (value is None and is_optional) or (isinstance(value, kind) and 0 < value < inf)
-            ):  # type: ignore[operator]
-                noun = "number of seconds" if kind is Real else "integer"
-                raise ValueError(f"{name} must be a positive {noun}, not {value!r}.")
-        return _NOMINAL_SECONDS if self.max_trials else float(self.time_budget or 0)
+        if self.slice_seconds is not None:
+            _seconds("slice_seconds", self.slice_seconds)
+        if self.max_trials is None:
+            return _seconds("time_budget", self.time_budget)
+        if not (isinstance(self.max_trials, Integral) and self.max_trials > 0):
+            raise ValueError(f"max_trials must be a positive integer, not {self.max_trials!r}.")
+        return _NOMINAL_SECONDS
 
     def _describe(self, columns: Columns, classes: np.ndarray) -> None:
         self.classes_, self.n_features_in_ = classes, columns.width
@@ -187,3 +180,9 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.non_deterministic = self.max_trials is None
         return tags
+
+
+def _seconds(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < inf):
+        raise ValueError(f"{name} must be a positive number of seconds, not {value!r}.")
+    return float(value)

@@ -24,11 +24,11 @@ class Examined(NamedTuple):
 
     @property
     def survives(self) -> np.ndarray:
-        return (self.bounds >= self.thresholds * (1 - 1e-12)).any(axis=1)
+        return (self.bounds / self.thresholds).max(axis=1) >= 1 - 1e-12
 
     @property
     def is_neighbor(self) -> np.ndarray:
-        return (self.similarities >= self.thresholds).any(axis=1)
+        return (self.similarities / self.thresholds).max(axis=1) >= 1
 
 
 def examine(sample: Sample, row: int, K: np.ndarray, B: np.ndarray, t: int) -> Examined:
