@@ -70,7 +70,9 @@ class Troubled(ClassifierMixin, BaseEstimator):
                 ctypes.PyDLL(None).sleep(600)  # It holds the GIL too.
             if self.how == "dies":
                 os.kill(os.getpid(), signal.SIGKILL)
-            raise RuntimeError("out of luck")
+            if self.how != "diverges":
+                raise RuntimeError("out of luck")
+            y = y[::-1]
         self.model_ = LogisticRegression().fit(X, y)
         self.classes_ = self.model_.classes_
         return self
@@ -235,12 +237,23 @@ def test_a_budget_too_small_gives_a_first_model_and_a_note():
         assert BanditSearchCV(0.01).fit(*WINE).score(*WINE) > 0.9
 
 
-@pytest.mark.parametrize("how", ["raises", "hangs"])
+@pytest.mark.parametrize("how", ["raises", "hangs", "diverges"])
 def test_fold_models_predict_if_the_final_fit_does_not_end_well(how):
     arms = {"shy": (Troubled(how, len(WINE[1])), {})}
     with pytest.warns(UserWarning, match="fold models predict"):
         found = BanditSearchCV(6, arms=arms).fit(*WINE)
     assert len(found.model_.members) == 5 and found.score(*WINE) > 0.95
+
+
+@pytest.mark.parametrize("ensemble", [True, False])
+def test_the_next_best_replaces_a_swept_trial_whose_final_fit_diverges(ensemble):
+    arms = {
+        "unstable": Arm(Troubled("diverges", len(WINE[1])), {}, swept={"unused": [0, 1]}),
+        "steady": Arm(KNeighborsClassifier(), {}, swept={"n_neighbors": [1, 2]}),
+    }
+    found = search(2, arms=arms, ensemble=ensemble).fit(*WINE)
+    assert found.history_.set_index("arm")["score"].idxmax() == "unstable"
+    assert found.best_params_["learner"] == "steady" and found.score(*WINE) > 0.95
 
 
 SCRIPT = """

@@ -1,8 +1,8 @@
 """From the trials to the model that predicts, in the time that is left."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -28,26 +28,55 @@ class Finished(NamedTuple):
 
 
 class FinalFits:
-    """Chooses the members and fits them on all rows. One that fails uses its fold models."""
+    """Chooses the members and fits them on all rows.
+
+    One whose fit fails uses its fold models or, if it has none, makes way for other candidates.
+    """
 
     def __init__(self, pool: Pool, blends: bool, patience: Patience) -> None:
         self.pool, self.blends, self.patience = pool, blends, patience
-        seconds = 0.7 * patience()  # The costs are only estimates.
-        self._chosen = pool.usable(seconds)[:1]
-        self._weights = dict.fromkeys(self._chosen, 1.0)
-        if blends and self._chosen:
-            self._weights = pool.choose(seconds).weights
-        self._waiting: Iterator[Candidate] = iter(
-            [c for c in self._weights if c.cost <= seconds and not c.is_final]
-        )
+        self._tried: set[Candidate] = set()
+        self._turn = Lock()
+        self._choose()
+
+    def _choose(self) -> None:
+        seconds = max(0.7 * self.patience(), 0)  # The costs are only estimates.
+        self._weights = dict.fromkeys(self.pool.usable(seconds)[:1], 1.0)
+        if self.blends and self._weights:
+            self._weights = self.pool.choose(seconds).weights
+        self._affordable = [c for c in self._weights if c.cost <= seconds and not c.is_final]
 
     def work(self, worker: Worker) -> None:
         """Each worker has a thread that calls this."""
-        for candidate in self._waiting:
+        while self.patience() > 0 and (candidate := self._next()):
             with suppress(TrialFailed):
-                if self.patience() > 0:
-                    member = worker.call(self.patience, "fit", candidate.arm, candidate.setting)
+                asked = candidate.arm, candidate.setting
+                member, answers = worker.call(self.patience, "fit_finally", *asked)
+                if not self._went_astray(candidate, answers):
                     candidate.models, candidate.is_final = [member], True
+            if not candidate.models and self.patience() > 0:
+                with self._turn:
+                    self.pool.candidates.remove(candidate)
+                    self._choose()
+
+    def _next(self) -> Candidate | None:
+        with self._turn:
+            for candidate in self._affordable:
+                if candidate not in self._tried:
+                    self._tried.add(candidate)
+                    return candidate
+        return None
+
+    def _went_astray(self, candidate: Candidate, answers: np.ndarray) -> bool:
+        """Whether it does clearly worse on rows that it has seen than its trial did without them.
+
+        Boosting or a perceptron can diverge on all rows although it did not on any fold.
+        """
+        judge, n_rows = self.pool.judge, len(answers)
+        truth = judge.y[judge.rows[:n_rows]]
+        now, before = answers == truth, candidate.proba[:n_rows].argmax(axis=1) == truth
+        lost, gained = np.sum(before & ~now), np.sum(now & ~before)
+        return bool(lost - gained > 2 * np.sqrt(lost + gained))  # McNemar's test
 
     def result(self) -> Finished | None:
         """None if no trial left a model."""
@@ -63,7 +92,7 @@ class FinalFits:
             for model in c.models
         ]
         notes = [
-            f"The final fit of {c.arm} failed or would have overrun, so its fold models predict."
+            f"The final fit of {c.arm} failed or ran late, so its fold models predict."
             for c in weights
             if not c.is_final
         ]

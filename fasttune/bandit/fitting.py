@@ -39,7 +39,7 @@ class Fitter:
     def validate_out_of_bag(self, name: str, setting: Setting) -> np.ndarray:
         """Probabilities of shape (1, all rows, classes), each from the trees that lack its row."""
         self.take(name)
-        forest = self.fit(name, setting | {"oob_score": True})
+        forest = self._fit(name, setting | {"oob_score": True})
         self._models[name] = [forest]
         shares = np.nan_to_num(vars(forest.learner).pop("oob_decision_function_")) + 1e-9
         forest.learner.set_params(oob_score=False)
@@ -48,7 +48,12 @@ class Fitter:
     def take(self, name: str) -> list[Member]:
         return self._models.pop(name, [])
 
-    def fit(self, name: str, setting: Setting) -> Member:
+    def fit_finally(self, name: str, setting: Setting) -> tuple[Member, np.ndarray]:
+        """The model of all rows, and its classes for the first fold's validation rows."""
+        member, rows = self._fit(name, setting), self.folds.table.take(self.folds.splits[0][1])
+        return member, _checked([member.predict_proba(rows, self.n_classes)])[0].argmax(axis=1)
+
+    def _fit(self, name: str, setting: Setting) -> Member:
         arm = self.arms[name]
         data = self.folds.prepared(arm.preparation_at(setting), None)
         learner = arm.learner_at(setting, self.seed)

@@ -230,7 +230,7 @@ def _date_parts(values: pd.Series) -> np.ndarray:
         values = values.astype(object)
     dates = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
     seconds = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
-    parts = seconds, dates.dt.month, dates.dt.weekday, dates.dt.hour
+    parts = seconds, dates.dt.month, dates.dt.day_of_week, dates.dt.hour
     return np.column_stack([part.to_numpy(np.float64, na_value=np.nan) for part in parts])
 
 

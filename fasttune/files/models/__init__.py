@@ -1,4 +1,4 @@
-"""Saved models: one zip of JSON and arrays, with no pickle in it. See docs/models.md."""
+"""Saved models: one zip of JSON and arrays, with no pickle in it. See docs/files.md."""
 
 import json
 import zipfile
