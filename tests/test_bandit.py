@@ -17,8 +17,10 @@ from commands import assert_refused, fasttune, save_csv, tickets
 from scipy import sparse
 from scipy.stats import loguniform, uniform
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.datasets import load_wine, make_classification
+from sklearn.datasets import load_digits, load_wine, make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import KFold, cross_val_score
@@ -254,6 +256,16 @@ def test_the_next_best_replaces_a_swept_trial_whose_final_fit_diverges(ensemble)
     found = search(2, arms=arms, ensemble=ensemble).fit(*WINE)
     assert found.history_.set_index("arm")["score"].idxmax() == "unstable"
     assert found.best_params_["learner"] == "steady" and found.score(*WINE) > 0.95
+
+
+def test_a_cautious_but_accurate_learner_outweighs_a_bold_one_in_the_blend():
+    X, y = load_digits(return_X_y=True)
+    arms = {
+        "cautious": (ExtraTreesClassifier(40, max_features=1), {}),
+        "bold": (LinearDiscriminantAnalysis(), {}),
+    }
+    heaviest, *_ = search(2, arms=arms).fit(X, y).model_.members
+    assert isinstance(heaviest.learner, ExtraTreesClassifier)
 
 
 SCRIPT = """

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttune.bandit.judging import Judge
-from fasttune.bandit.model import Member, tilted
+from fasttune.bandit.model import Member, tempered, tilted
 from fasttune.bandit.space import Setting
 
 _ROUNDS = 30
 _KEPT_PER_ARM = 8
 _KEPT_CELLS_PER_ARM = 2**23
-_TEMPERATURES = (1, 0.7, 0.5, 0.35, 0.25, 0.17, 0.12, 0.08, 1.5, 2.5)
+_TEMPERATURES = (1, 0.7, 0.5, 0.35, 1.5, 2.5)
+_MARGIN_TEMPERATURES = (*_TEMPERATURES, 0.25, 0.17, 0.12, 0.08)  # Margins have no natural scale.
+_ROWS_TO_CALIBRATE = 500  # Fewer may hold no error at all, and call for certainty.
 _TILTS = (0, 0.25, 0.5, 0.75, 1, 1.5, -0.5, -1)  # powers of 1 / class share
 
 
@@ -58,11 +60,12 @@ class Pool:
     def losses(self, variants: np.ndarray) -> np.ndarray:
         return np.square(variants - self._truth).sum(axis=(-1, -2)) / len(self._truth)
 
-    def add(self, new: Candidate, has_margins: bool) -> None:
-        if has_margins:
-            losses = [self.losses(_tempered(new.proba, t)) for t in _TEMPERATURES]
-            new.temperature = _TEMPERATURES[np.argmin(losses)]
-            new.proba = _tempered(new.proba, new.temperature)
+    def add(self, new: Candidate, has_margins: bool, blends: bool) -> None:
+        # Uncalibrated, a forest's cautious votes lose on Brier loss to a less accurate learner.
+        if has_margins or (blends and len(self._truth) >= _ROWS_TO_CALIBRATE):
+            tried = _MARGIN_TEMPERATURES if has_margins else _TEMPERATURES
+            new.temperature = min(tried, key=lambda t: float(self.losses(tempered(new.proba, t))))
+            new.proba = tempered(new.proba, new.temperature)
         new.loss = float(self.losses(new.proba))
         rivals = sorted([*(c for c in self.candidates if c.arm == new.arm), new], key=_by_loss)
         leader = min(rivals, key=_by_risk)
@@ -102,7 +105,7 @@ class Pool:
         """`weigh`'s blend, unless the best candidate alone is clearly better under the metric."""
         blend, blend_risks = self.tilt(self.weigh(seconds))
         single, single_risks = self.tilt({self.usable(seconds)[0]: 1.0})
-        return single if self._is_clear(blend_risks - single_risks) else blend
+        return single if self._is_clear(blend_risks, single_risks) else blend
 
     def tilt(self, weights: dict[Candidate, float]) -> tuple[Blend, np.ndarray]:
         """The blend with the class weights that suit the metric, and its risk on each fold."""
@@ -112,10 +115,12 @@ class Pool:
         best = risks.mean(axis=0).argmin()
         return blends[best], risks[:, best]
 
-    def _is_clear(self, leads: np.ndarray) -> bool:
+    def _is_clear(self, higher: np.ndarray, lower: np.ndarray) -> bool:
         # The best of many trials is flattered by these rows, so a small lead proves nothing.
-        doubt = 3 * leads.std() / max(len(leads) - 1, 1) ** 0.5
-        return bool(leads.mean() > max(doubt, 0.05 * self.judge.guessing_risk))
+        leads, guessing = higher - lower, self.judge.guessing_risk
+        among_folds = 3 * leads.std() / max(len(leads) - 1, 1) ** 0.5
+        among_rows = 3 * (abs(higher.mean()) / len(self._truth)) ** 0.5  # as if counting errors
+        return bool(leads.mean() > max(among_folds, min(among_rows, 0.05 * guessing)))
 
 
 def _by_loss(candidate: Candidate) -> float:
@@ -124,9 +129,3 @@ def _by_loss(candidate: Candidate) -> float:
 
 def _by_risk(candidate: Candidate) -> tuple[float, float]:
     return round(candidate.risk, 12), candidate.loss
-
-
-def _tempered(proba: np.ndarray, temperature: float) -> np.ndarray:
-    """For a softmax of margins, the softmax of margins / temperature."""
-    raised = (proba / proba.max(axis=1, keepdims=True)) ** np.float32(1 / temperature)
-    return raised / raised.sum(axis=1, keepdims=True)

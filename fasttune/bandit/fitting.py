@@ -34,7 +34,7 @@ class Fitter:
             answers = [_answer(learner, data)]
             self._models.setdefault(name, []).append(Member(1, data.preparation, learner, 1))
         seen = np.unique(data.y)
-        return _checked([probabilities(learner, a, seen, self.n_classes, 1) for a in answers])
+        return _checked([probabilities(learner, a, seen, self.n_classes) for a in answers])
 
     def validate_out_of_bag(self, name: str, setting: Setting) -> np.ndarray:
         """Probabilities of shape (1, all rows, classes), each from the trees that lack its row."""

@@ -15,13 +15,13 @@ class Member:
     weight: float
     preparation: Preparation
     learner: Any  # fitted on class numbers
-    temperature: float  # divides the margins of a learner that gives no probabilities
+    temperature: float  # see `tempered`
 
     def predict_proba(self, table: Table, n_classes: int) -> np.ndarray:
         method = answering_method(self.learner)
         answer = getattr(self.learner, method)(self.preparation.apply(table))
         seen = getattr(self.learner, "classes_", None)
-        return probabilities(self.learner, answer, seen, n_classes, self.temperature)
+        return tempered(probabilities(self.learner, answer, seen, n_classes), self.temperature)
 
 
 @dataclass
@@ -45,14 +45,20 @@ def tilted(proba: Any, class_weights: np.ndarray) -> np.ndarray:
     return weighted / weighted.sum(axis=1, keepdims=True)
 
 
+def tempered(proba: np.ndarray, temperature: float) -> np.ndarray:
+    """Surer under 1, and less sure over it: the softmax of the logarithms ÷ temperature."""
+    if temperature == 1:
+        return proba
+    raised = (proba / proba.max(axis=1, keepdims=True)) ** (1 / temperature)
+    return raised / raised.sum(axis=1, keepdims=True)
+
+
 def answering_method(learner: Any) -> str:
     methods = "predict_proba", "decision_function"
     return next((method for method in methods if hasattr(learner, method)), "predict")
 
 
-def probabilities(
-    learner: Any, answer: np.ndarray, seen: Any, n_classes: int, temperature: float
-) -> np.ndarray:
+def probabilities(learner: Any, answer: np.ndarray, seen: Any, n_classes: int) -> np.ndarray:
     """From what `answering_method` returned for the classes `seen`, one column for every class."""
     method = answering_method(learner)
     proba = np.zeros((len(answer), n_classes))
@@ -61,7 +67,7 @@ def probabilities(
     elif method == "predict_proba":
         proba[:, seen] = answer
     else:
-        proba[:, seen] = softmax(margins(learner, answer, len(seen)) / temperature, axis=1)
+        proba[:, seen] = softmax(margins(learner, answer, len(seen)), axis=1)
     return proba
 
 

@@ -170,7 +170,7 @@ class Trials:
         for variant in dict.fromkeys([run.trial.variant, smoothest][: 2 - has_margins]):
             setting, cost = self._setting(run, variant), self._refit_cost(run)
             candidate = Candidate(run.arm, setting, risks[variant], variants[variant].copy(), cost)
-            self.pool.add(candidate, has_margins)
+            self.pool.add(candidate, has_margins, self.blends)
         if not arm.swept:
             self._keep_models(candidate, worker)
         self._reserve = self._time_for_final_fits()
