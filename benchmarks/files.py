@@ -1,8 +1,8 @@
-"""Reading, writing, saving and loading beside their peers. docs/files.md has the figures.
+"""Reading, writing, saving and loading beside their peers. docs/benchmarks.md has the figures.
 
 python benchmarks/files.py [--only read type write models memory] [--rows 1000 200000]
 
-The data are generated. Each ratio is ours ÷ the peer's, so below 1 is faster.
+The data are generated. Each ratio of times is the peer's ÷ ours.
 """
 
 import argparse
@@ -63,7 +63,7 @@ def customers(rows):
 def compare(name, ours, peers):
     mine, *theirs = best_times(ours, *peers.values(), seconds=0.15)
     for peer, seconds in zip(peers, theirs, strict=True):
-        report(name, f"{mine * 1e3:,.1f} ms; {peer} {seconds * 1e3:,.1f} ms", mine / seconds)
+        report(name, f"{peer} {seconds:.3g} s ÷ {mine:.3g} s", seconds / mine)
 
 
 def in_each_format(folder, rows):

@@ -53,10 +53,17 @@ class Bm25sClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X):
+        return self.classes_[self._votes(X).argmax(axis=1)]
+
+    def predict_proba(self, X):
+        votes = self._votes(X) + 1e-12
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def _votes(self, X):
         tokens = bm25s.tokenize(X, stopwords=None, return_ids=False, show_progress=False)
         rows, scores = self.index_.retrieve(
             tokens, k=self.n_neighbors, n_threads=1, show_progress=False
         )
         votes = np.zeros((len(rows), len(self.classes_)))
         np.add.at(votes, (np.arange(len(rows))[:, np.newaxis], self.labels_[rows]), scores)
-        return self.classes_[votes.argmax(axis=1)]
+        return votes

@@ -61,3 +61,10 @@ def speed_ups(rows: pd.DataFrame, method: str, against: str) -> pd.Series:
         .max()
     )
     return by_dataset(best, "ratio")[method]
+
+
+def speed_up_table(rows: pd.DataFrame, method: str, others: list[str]) -> pd.DataFrame:
+    """`speed_ups` against those of the others that were run, with the medians as a last row."""
+    ran = set(rows["method"])
+    table = pd.DataFrame({o: speed_ups(rows, method, o) for o in others if {method, o} <= ran})
+    return table if table.empty else pd.concat([table, table.median().to_frame("median").T])

@@ -112,3 +112,11 @@ def replay_all(
         pd.DataFrame(curves, columns=[*keys, "elapsed", "validation", "test"]),
         pd.DataFrame(time, columns=[*keys, "learner", "share"]),
     )
+
+
+def best_learners(rows: pd.DataFrame) -> pd.Series:
+    """For each data set, the arm that ends lowest, on average, when it has the whole budget."""
+    lowest = (
+        rows[rows["search"].isin(LEARNERS)].groupby(["dataset", "search", "seed"])["risk"].min()
+    )
+    return lowest.groupby(["dataset", "search"]).mean().unstack().idxmin(axis="columns")

@@ -174,3 +174,12 @@ STUDIES = {
         run_tuner, "talk-smac3.csv", _TUNERS, [{"tool": "SMAC3"}], one_seed=True, packages=["smac"]
     ),
 }
+
+
+def timed_rows(names: Sequence[str], store: Store, protocol: Protocol) -> dict[str, pd.DataFrame]:
+    """The rows of each of these studies, but for those whose packages are not installed."""
+    known = [name for name, study in STUDIES.items() if study is not RECORDS]
+    if isinstance(names, str) or not names or set(names) - set(known):
+        raise ValueError(f"studies must be a list of some of {', '.join(known)}, not {names!r}.")
+    found = {name: STUDIES[name].rows(store, protocol) for name in names}
+    return {name: rows for name, rows in found.items() if len(rows)}
