@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, since a vector that straddles two costs twice as much."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = int(prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)

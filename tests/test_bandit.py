@@ -32,6 +32,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fasttune import BanditSearchCV, load_model, plot_search, save_model
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.clock import Clock
+from fasttune.bandit.model import answer_of
 
 WINE = load_wine(return_X_y=True)
 LINEAR = {"linear": (LogisticRegression(), {"C": loguniform(0.1, 10)})}
@@ -339,3 +340,12 @@ def test_select_and_predict(tmp_path):
     labelled = fasttune("predict", tmp_path, tmp_path / "later.xlsx").table
     assert (labelled["prediction"] == truth).mean() > 0.85
     assert_refused(fasttune("select", data, "--budget", 0, "--out", tmp_path), "--budget")
+
+
+def test_a_forest_answers_as_it_would_by_itself():
+    X, y = WINE[0].copy(), WINE[1]
+    X[::7, 0] = np.nan
+    forest = ExtraTreesClassifier(20, min_samples_leaf=3, class_weight="balanced").fit(X, y)
+    np.testing.assert_array_equal(answer_of(forest, X), forest.predict_proba(X))
+    with pytest.raises(ValueError, match="features"):
+        answer_of(forest, X[:, :3])

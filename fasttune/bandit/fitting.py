@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.folds import Fold, Folds
-from fasttune.bandit.model import Member, answering_method, probabilities
+from fasttune.bandit.model import Member, answer_of, answering_method, probabilities
 from fasttune.bandit.space import Setting
 from fasttune.search.sweep import CannotShare, find_sweep
 
@@ -63,7 +63,7 @@ class Fitter:
 
 def _answer(learner: Any, data: Fold) -> np.ndarray:
     learner.fit(data.X, data.y)
-    return getattr(learner, answering_method(learner))(data.X_valid)
+    return answer_of(learner, data.X_valid)
 
 
 def _swept_answers(learner: Any, variants: list[Setting], data: Fold) -> Iterable[np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from fasttune.bandit.preparation import Preparation
 from fasttune.bandit.table import Columns, Table
@@ -18,8 +19,7 @@ class Member:
     temperature: float  # see `tempered`
 
     def predict_proba(self, table: Table, n_classes: int) -> np.ndarray:
-        method = answering_method(self.learner)
-        answer = getattr(self.learner, method)(self.preparation.apply(table))
+        answer = answer_of(self.learner, self.preparation.apply(table))
         seen = getattr(self.learner, "classes_", None)
         return tempered(probabilities(self.learner, answer, seen, n_classes), self.temperature)
 
@@ -56,6 +56,16 @@ def tempered(proba: np.ndarray, temperature: float) -> np.ndarray:
 def answering_method(learner: Any) -> str:
     methods = "predict_proba", "decision_function"
     return next((method for method in methods if hasattr(learner, method)), "predict")
+
+
+def answer_of(learner: Any, X: Any) -> np.ndarray:
+    """What `answering_method` returns."""
+    is_forest = type(learner) in (ExtraTreesClassifier, RandomForestClassifier)
+    if is_forest and isinstance(X, np.ndarray) and X.shape[1] == learner.n_features_in_:
+        # A forest spends 30 µs on handing rows to each tree, which is most of a short prediction.
+        rows = np.ascontiguousarray(X, np.float32)
+        return np.divide(sum(tree.tree_.predict(rows) for tree in learner), len(learner))
+    return getattr(learner, answering_method(learner))(X)
 
 
 def probabilities(learner: Any, answer: np.ndarray, seen: Any, n_classes: int) -> np.ndarray:

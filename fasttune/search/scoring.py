@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score, check_scoring, make_scorer
 from sklearn.utils import Tags, get_tags
 
 from fasttune.search.counted import Metric, Tally, counted_metric
+from fasttune.search.direct import direct_scorer
 from fasttune.search.sweep import CannotShare, Predictor
 
 SINGLE = "score"  # scikit-learn's name for the only metric
@@ -84,7 +85,7 @@ class Scoring:
     ) -> dict[str, np.ndarray]:
         """Each metric at each of a sweep's settings."""
         stand_in = _StandIn(learner, y_train, predictor)
-        scores = {}
+        scores, scorers = {}, self.for_sweep(learner) or {}
         if is_classifier(learner) and rows.sample_weight is None:
             truth = np.ravel(rows.y)
             classes = np.union1d(stand_in.classes_, truth)
@@ -95,7 +96,11 @@ class Scoring:
                 tally = Tally(len(classes), n_settings)
                 tally.add(predictions, classes.searchsorted(truth))
                 scores = {name: tally.score(metric) for name, metric in metrics.items()}
-        rest = {n: how for n, how in (self.for_sweep(learner) or {}).items() if n not in scores}
+            scorers = {
+                name: direct_scorer(how, learner, stand_in.classes_, np.asarray(rows.y))
+                for name, how in scorers.items()
+            }
+        rest = {name: how for name, how in scorers.items() if name not in scores}
         if rest:
             scorer = check_scoring(learner, rest, raise_exc=self.error_score == "raise")
             each = [

@@ -23,7 +23,7 @@ from fasttune.text.index import IDF, Documents, as_documents, as_matrix, build_i
 from fasttune.text.inputs import as_texts, refuse_missing_labels
 from fasttune.text.neighbors import Searcher
 from fasttune.text.similarity import damping, key_row, key_similarity, share
-from fasttune.text.tokens import Tokenizer, count_terms
+from fasttune.text.tokens import Tokenizer, count_known_terms, count_terms
 from fasttune.text.votes import Ballots, elect, probabilities
 
 LARGEST_COUNT = 1e12  # Beyond this the bounds, which are float32, could overflow.
@@ -202,13 +202,9 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"This model was fitted on {expected}, so X must hold {expected}.")
         if texts is None:
             return as_documents(self._check_counts(X, reset=False))
-        counts, words = count_terms(texts, self.tokenizer)
         if "columns" not in self._built:
             self._built["columns"] = {word: i for i, word in enumerate(self.vocabulary_ or ())}
-        column_of = self._built["columns"]
-        columns = np.array([column_of.get(word, -1) for word in words], np.int32)[counts.indices]
-        known = (counts.data * (columns >= 0), columns.clip(min=0), counts.indptr)
-        return as_documents(sparse.csr_array(known, shape=(len(texts), self.counts_.shape[1])))
+        return as_documents(count_known_terms(texts, self.tokenizer, self._built["columns"]))
 
     @cached_property
     def _built(self) -> dict[str, Any]:

@@ -52,7 +52,7 @@ IDF = {"lucene": lucene_idf, "robertson": robertson_idf, "atire": atire_idf}
 
 def as_documents(counts: Any) -> Documents:
     """Documents from a dense or sparse (rows, terms) matrix of non-negative counts."""
-    matrix = sparse.csr_array(counts)
+    matrix = counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()
         matrix.sum_duplicates()

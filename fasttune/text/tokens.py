@@ -5,7 +5,7 @@ case folding. In scripts that are written without spaces, each character is a to
 """
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,21 +46,45 @@ def count_terms(
     were counted alongside.
     """
     number_of: dict[str, int] = {}
-    numbers, per_text = [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
-    for block in _blocks(texts):
-        tokens = _default_tokens(block) if tokenizer is None else _own_tokens(block, tokenizer)
-        renumbered = [number_of.setdefault(word, len(number_of)) for word in tokens.words]
-        numbers.append(np.array(renumbered, np.int32).take(tokens.numbers))
-        per_text.append(tokens.per_text)
+    columns, starts = _number_tokens(
+        texts, tokenizer, lambda words: [number_of.setdefault(w, len(number_of)) for w in words]
+    )
     stop_set = _stop_set(stop_words, fold_case=tokenizer is None)
     words = sorted(word for word in number_of if word not in stop_set)
-    columns, starts = np.concatenate(numbers), np.cumsum(np.concatenate(per_text))
-    starts = starts.astype(sparse.get_index_dtype(maxval=len(columns)))
     by_word = sparse.csr_array(
         (np.ones(len(columns), np.int32), columns, starts), shape=(len(texts), len(number_of))
     ).tocsc()  # Transposing puts repeats side by side, so nothing has to be sorted.
     by_word.sum_duplicates()
     return by_word[:, np.array([number_of[word] for word in words], np.intp)].tocsr(), words
+
+
+def count_known_terms(
+    texts: Sequence[str], tokenizer: Tokenizer | None, column_of: Mapping[str, int]
+) -> sparse.csr_array:
+    """The (texts, words) matrix of counts of the words in `column_of`."""
+    columns, starts = _number_tokens(
+        texts, tokenizer, lambda words: [column_of.get(word, -1) for word in words]
+    )
+    entries = (columns >= 0).astype(np.int32), columns.clip(min=0), starts
+    counts = sparse.csr_array(entries, shape=(len(texts), len(column_of)))
+    if len(columns) > len(column_of):  # Transposing twice then costs less than sorting each row.
+        counts = counts.tocsc().tocsr()
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts
+
+
+def _number_tokens(
+    texts: Sequence[str], tokenizer: Tokenizer | None, number: Callable[[list[str]], list[int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's number, and where each text's tokens start."""
+    numbers, per_text = [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
+    for block in _blocks(texts):
+        tokens = _default_tokens(block) if tokenizer is None else _own_tokens(block, tokenizer)
+        numbers.append(np.array(number(tokens.words), np.int32).take(tokens.numbers))
+        per_text.append(tokens.per_text)
+    starts = np.concatenate(per_text).cumsum()
+    return np.concatenate(numbers), starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
 
 
 def _stop_set(stop_words: str | Iterable[str] | None, fold_case: bool) -> frozenset[str]:

@@ -37,7 +37,8 @@ def _check_bm25(model: Any) -> None:
     counts, labels, words = model.counts_, model.labels_, model.vocabulary_
     require(isinstance(counts, sparse.csr_array) and counts.ndim == 2, "the counts' type is")
     require(within(counts.data, 0, LARGEST_COUNT + 1) and counts.data.any(), "a count is")
-    require(words is None or len(words) == counts.shape[1], "the number of words is")
+    distinct = words is None or len(words) == len(set(words)) == counts.shape[1]
+    require(distinct, "the number of words is")
     require(words is not None or model.n_features_in_ == counts.shape[1], "the width is")
     require(labels.dtype == np.int32 and labels.shape == counts.shape[:1], "the labels' shape is")
     require(model.classes_.ndim == 1 and within(labels, 0, len(model.classes_)), "a label is")
