@@ -126,7 +126,8 @@ def test_preparations_give_finite_numbers_and_keep_sparse_sparse(kind):
     table = Columns.learn(frame)[1]
     assert np.isfinite(Preparation.learn(kind, table, y).apply(table)).all()
     table = Columns.learn(sparse.random_array((6, 3000), density=0.3, rng=0))[1]
-    assert sparse.issparse(Preparation.learn(kind, table, y).apply(table))
+    prepared = Preparation.learn(kind, table, y).apply(table)
+    assert prepared.shape[1] <= 300 if kind == "dense" else sparse.issparse(prepared)
 
 
 def test_a_fold_is_prepared_once_and_from_its_training_rows_alone():

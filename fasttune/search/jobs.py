@@ -1,18 +1,19 @@
 """Running jobs on whichever joblib back end is active."""
 
+import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
+import cloudpickle
 from joblib import effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import get_config, set_config
 from sklearn.utils.parallel import Parallel, delayed
-
-_ATTEMPTS = 4
 
 
 class Job(NamedTuple):
@@ -38,6 +39,8 @@ class Workers(NamedTuple):
         backend = get_active_backend(prefer)[0]
         if prefer == "threads" and isinstance(backend, ThreadingBackend) and self.size > 1:
             return self._on_threads(jobs)
+        if client := getattr(backend, "client", None):
+            jobs = _sent_once(jobs, client)
         return self._on_backend(jobs, prefer, backend.supports_return_generator)
 
     def _on_threads(self, jobs: Iterable[Job]) -> Iterator[tuple[Any, Any]]:
@@ -56,25 +59,37 @@ class Workers(NamedTuple):
     def _on_backend(
         self, jobs: Iterable[Job], prefer: str | None, streams: bool
     ) -> Iterator[tuple[Any, Any]]:
-        unfinished: deque[Job] = deque()
+        notes: deque[Any] = deque()
 
-        def remember(job: Job) -> Job:
-            unfinished.append(job)
-            return job
+        def call(job: Job) -> Any:
+            notes.append(job.note)
+            return delayed(job.function)(*job.arguments)
 
-        fresh = map(remember, jobs)
-        for attempt in range(1, _ATTEMPTS + 1):
-            parallel = Parallel(
-                self.n_jobs,
-                prefer=prefer,
-                pre_dispatch=self.pre_dispatch,
-                return_as="generator" if streams else "list",
-            )
-            calls = chain(list(unfinished), fresh)
-            try:
-                for result in parallel(delayed(job.function)(*job.arguments) for job in calls):
-                    yield unfinished.popleft().note, result
-                return
-            except CancelledError:  # Dask's word that data was lost with a worker: send it again.
-                if attempt == _ATTEMPTS:
-                    raise
+        parallel = Parallel(
+            self.n_jobs,
+            prefer=prefer,
+            pre_dispatch=self.pre_dispatch,
+            return_as="generator" if streams else "list",
+        )
+        for result in parallel(map(call, jobs)):
+            yield notes.popleft(), result
+
+
+def _sent_once(jobs: Iterable[Job], client: Any) -> Iterator[Job]:
+    """The jobs, with a Dask future for each argument that is not a tuple or a list.
+
+    joblib would scatter those, and wait for ever if the worker that held one died. A future that is
+    made from bytes on the scheduler is simply made again.
+    """
+
+    def send(value: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
+
+    sent: dict[int, tuple[Any, Any]] = {}  # Holding a value keeps its id from being used again.
+    for job in jobs:
+        large = (value for value in job.arguments if not isinstance(value, tuple | list))
+        sent = {id(value): sent.get(id(value)) or (value, send(value)) for value in large}
+        arguments = (sent[id(v)][1] if id(v) in sent else v for v in job.arguments)
+        yield job._replace(arguments=tuple(arguments))

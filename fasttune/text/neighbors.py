@@ -98,11 +98,6 @@ class Searcher:
             )
             yield run
 
-    def __sizeof__(self) -> int:
-        """Told how large it is, joblib sends it to a Dask worker once, and not with every job."""
-        parts = (*self.index.documents, *self.index, *self.points, *self.blocks, *self.postings)
-        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
-
     def _scratch(self) -> _Scratch:
         n_blocks, n_points = len(self.blocks.x_low), len(self.points.k1)
         lists = aligned_zeros((_CEILING + self.n_neighbors, n_points), np.int64)
