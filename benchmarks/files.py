@@ -1,14 +1,12 @@
 """Reading, writing, saving and loading beside their peers. docs/benchmarks.md has the figures.
 
-python benchmarks/files.py [--only read type write models memory] [--rows 1000 200000]
+python benchmarks/files.py [--only read type write models] [--rows 1000 200000]
 
 The data are generated. Each ratio of times is the peer's ÷ ours.
 """
 
 import argparse
 import pickle
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -133,34 +131,8 @@ def models(folder, rows):
         report(f"Size of {name}", f"{size / 1e6:.2f} MB ÷ pickle's", size / pickled.stat().st_size)
 
 
-COPY_IN_BATCHES = """
-import sys
-from fasttune.files.reading import read_batches
-from fasttune.files.writing import open_writer
-with open_writer(sys.argv[2]) as write:
-    for batch in read_batches(sys.argv[1]):
-        write(batch.frame)
-print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
-"""
-
-
-def memory(folder, rows):
-    """Peak memory of a copy in batches, on Linux, as the file grows five times."""
-    if rows < 100_000:
-        return
-    frame = tickets(rows)
-    for suffix in ("csv", "jsonl", "parquet"):
-        paths, peaks = [folder / f"in.{suffix}", folder / f"out.{suffix}"], []
-        for copies in (1, 5):
-            write_table(pd.concat([frame] * copies), paths[0])
-            peak = subprocess.check_output([sys.executable, "-c", COPY_IN_BATCHES, *paths])
-            peaks.append(int(peak) / 1024)
-        detail = f"{peaks[1]:.0f} MB for {5 * rows:,} rows ÷ {peaks[0]:.0f} MB for {rows:,}"
-        report(f"Copy {suffix} in batches", detail, peaks[1] / peaks[0], 1.2, lower_is_better=True)
-
-
 if __name__ == "__main__":
-    parts = {"read": read, "type": type_columns, "write": write, "models": models, "memory": memory}
+    parts = {"read": read, "type": type_columns, "write": write, "models": models}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 200_000])

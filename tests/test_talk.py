@@ -79,7 +79,14 @@ def test_error_ratios_and_speed_ups():
         comparison.finals(rows), {"r": ("ours", "theirs"), "s": ("ours", "?")}
     )
     assert comparison.summary(ratios).to_numpy().tolist() == [[1, 1, 0, 0.5]]
-    assert comparison.speed_ups(rows, "ours", "theirs").tolist() == [6, 0]
+    sooner = comparison.speed_up_table(rows, "ours", ["theirs", "?"])
+    assert sooner.to_dict() == {"theirs": {"x": 6, "y": 0, "median": 3}}
+
+
+def test_a_spread_is_shown_where_there_are_several_seeds():
+    runs = pd.DataFrame({"method": ["a", "a", "a", "b"], "seed": [0, 1, 2, 0], "x": [1, 2, 3, 5]})
+    table = statistics.with_spread(runs.assign(dataset="d"), "x")
+    assert table.loc["d"].to_dict() == {"a": "2 ± 1", "b": "5"}
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,8 @@ def by_dataset(runs: pd.DataFrame, value: str, statistic: str = "mean") -> pd.Da
 def with_spread(runs: pd.DataFrame, value: str) -> pd.DataFrame:
     """Means as text, each with its standard deviation over seeds if there are several."""
     means = by_dataset(runs, value).map("{:.3g}".format)
-    if runs["seed"].nunique() == 1:
-        return means
-    return means + by_dataset(runs, value, "std").round(_DECIMALS).map(" ± {:.2g}".format)
+    spreads = by_dataset(runs, value, "std").round(_DECIMALS)
+    return means + spreads.map(lambda spread: "" if np.isnan(spread) else f" ± {spread:.2g}")
 
 
 def ranks(table: pd.DataFrame) -> pd.DataFrame:
