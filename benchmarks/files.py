@@ -59,6 +59,8 @@ def customers(rows):
 
 
 def compare(name, ours, peers):
+    for first_call in ours, *peers.values():  # It may import something.
+        first_call()
     mine, *theirs = best_times(ours, *peers.values(), seconds=0.15)
     for peer, seconds in zip(peers, theirs, strict=True):
         report(name, f"{peer} {seconds:.3g} s ÷ {mine:.3g} s", seconds / mine)

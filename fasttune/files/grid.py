@@ -50,25 +50,35 @@ def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str])
 
     # Some programs end only the header, or only the rows, with a separator.
     usual = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
-    rows, kept = chain(head, rows), None
-    while batch := list(islice(rows, size)):
-        body = [row for row in batch if row[1] != header_cells]
-        if len(body) < len(batch) and "Skipped rows that repeat the header." not in notes:
-            notes.append("Skipped rows that repeat the header.")
-        if not body:
-            continue
-        cells = np.array([_fitted(row, header, usual) for row in body], dtype=object)
+    body, kept = _without_repeats(chain(head, rows), header_cells, notes), None
+    while True:
+        # Kept as a list for each row, a long file spends half its time in the garbage collector.
+        numbers, flat = [], list[Any]()
+        for row in islice(body, size):
+            numbers.append(row[0])
+            flat += _fitted(row, header, usual)
+        if not numbers:
+            break
+        cells = np.fromiter(flat, object, len(flat)).reshape(len(numbers), -1)
         in_use = [i for i, name in enumerate(header) if name or not _is_blank(cells[:, i])]
         kept = kept or in_use
-        frame = pd.DataFrame(
-            cells[:, kept], [number for number, _ in body], _names(header, kept), dtype=object
-        )
+        frame = pd.DataFrame(cells[:, kept], np.array(numbers), _names(header, kept), dtype=object)
         table = Table(frame, notes=notes)
         if not set(in_use) <= set(kept):
             table.note("Left out stray cells in a column that has no name.")
         yield table
     if kept is None:
         raise ValueError("it has a header but no rows")
+
+
+def _without_repeats(
+    rows: Iterator[Row], header_cells: list[Any] | None, notes: list[str]
+) -> Iterator[Row]:
+    for row in rows:
+        if row[1] != header_cells:
+            yield row
+        elif (note := "Skipped rows that repeat the header.") not in notes:
+            notes.append(note)
 
 
 def _is_blank(cells: Any) -> bool:
