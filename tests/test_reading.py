@@ -133,3 +133,10 @@ def test_public_files(shared):
     assert read_arff(shared / "formats/sick.arff").shape == (3772, 30)
     assert read_arff(shared / "formats/scipy-dates.arff").iloc[0, 0] == pd.Timestamp("1999")
     assert len(read_table(shared / "formats/News_Final_sample500.csv")) == 500
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("", []), (".0", []), (".5", ["id"])])
+def test_identifiers_are_left_out_even_if_saved_with_a_decimal_point(ending, kept, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("id,size\n" + "".join(f"{i}{ending},{i % 2}\n" for i in range(1, 9)))
+    assert infer_schema(read_table(path)).names == [*kept, "size"]

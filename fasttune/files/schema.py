@@ -169,7 +169,7 @@ def _infer(column: pd.Series, table: Table) -> Column | str:
     if not texts:
         return "empty"
     all_differ = len(set(texts)) >= max(0.98 * len(texts), 5)
-    whole = not any("." in text or "," in text for text in texts)
+    whole = not any(re.search(r"[.,](?!0$)", text) for text in texts)  # pandas may write 7 as 7.0
     if all_differ and _IDENTIFIER_NAME.search(name) and (whole or not texts[0][-1].isdigit()):
         return "identifiers"
     if not isinstance(column.dtype, pd.CategoricalDtype):
