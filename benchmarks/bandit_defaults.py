@@ -13,6 +13,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
+from sklearn.tree import DecisionTreeClassifier
 
 from fasttune.experiments.talk import comparison, ours
 from fasttune.experiments.talk.isolation import isolated
@@ -29,6 +30,11 @@ def tables(folder):
     for name in SMALL:
         frame = read_arff(folder / "j48" / f"{name}.arff")
         yield name, frame.iloc[:, :-1], frame.iloc[:, -1]
+    # No table here is large, free of noise and has rare classes, so a tree's answers make one.
+    frame = pd.read_parquet(folder / "tables/adult.parquet")
+    numbers = frame.select_dtypes("number")
+    rules = DecisionTreeClassifier(max_leaf_nodes=24, min_samples_leaf=20, random_state=0)
+    yield "adult, by rules", numbers, rules.fit(numbers, frame["class"]).apply(numbers) % 7
     news = pd.read_csv(folder / "corpora/20newsgroups.csv.gz", keep_default_na=False)
     news = news[news["label"].str.contains("hardware")]
     yield "hardware, sparse", CountVectorizer().fit_transform(news["text"]), news["label"]

@@ -24,6 +24,7 @@ from fasttune.bandit.policies import (
 )
 from fasttune.bandit.preparation import PREPARATIONS, Preparation
 from fasttune.bandit.racing import Race, TrialFailed
+from fasttune.bandit.setting_up import read
 from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
 from fasttune.bandit.table import Columns
@@ -211,3 +212,11 @@ def test_the_talks_variants_favour_the_better_arm(variant):
     risks = {"poor": repeat(0.45), "good": np.linspace(0.05, 0, 99)}
     _, pulls = play(*TALK_VARIANTS[variant], risks, 60)
     assert sum(pull.arm == "good" for pull in pulls) > 30
+
+
+@pytest.mark.parametrize(
+    ("n_rare", "seconds", "n_folds"), [(5000, 6, 1), (5000, 60, 1), (50, 6, 1), (50, 60, 5)]
+)
+def test_a_rare_class_gets_more_folds_where_the_budget_allows(n_rare, seconds, n_folds):
+    y = np.arange(40_000) < n_rare
+    assert len(read(rng().random((len(y), 2)), y, None, None, seconds, 0).splits) == n_folds

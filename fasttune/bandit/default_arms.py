@@ -51,11 +51,12 @@ def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
             first=[{"C": 30.0 if n_sparse else 0.3}],
         ),
         "extra trees": _forest(ExtraTreesClassifier(bootstrap=True), table, n_classes, seconds),
-        "boosting": _boosting(n_rows, width, n_classes, seconds),
+        "boosting": _boosting(table, width, n_classes, seconds),
     }
     if is_wide and not n_dense and table.wide.data.min(initial=0) >= 0:
         arms["naive Bayes"] = _naive_bayes(["scaled", "top", "counts"])
-    if n_rows**2 * (width + 200) < 4e8 * seconds and (seconds > 20 or not is_wide):
+    svm_room = 8e8 if seconds > 20 else 0 if is_wide else 4e8  # One trial may take much of it.
+    if n_rows**2 * (width + 200) < svm_room * seconds:
         # With standardised columns, squared distances are about twice the number of columns.
         spread = table.numbers.shape[1] + 0.5 * table.codes.shape[1] + bool(n_sparse) or 1
         arms["SVM"] = Arm(
@@ -108,10 +109,13 @@ def _forest(forest: Any, table: Table, n_classes: int, seconds: float) -> Arm:
     return Arm(forest.set_params(n_estimators=n_trees), space, first=[first], out_of_bag=True)
 
 
-def _boosting(n_rows: int, width: float, n_classes: int, seconds: float) -> Arm:
+def _boosting(table: Table, width: float, n_classes: int, seconds: float) -> Arm:
+    n_rows, n_sparse = table.wide.shape
+    # On codes it is several times quicker than on one-hot columns, and about as good.
+    forms = ["ordinal", "dense"] if table.codes.shape[1] and not n_sparse else ["dense"]
     trees_a_round = n_classes if n_classes > 2 else 1
     tree_seconds = 1e-3 + 3e-5 * width + 3e-9 * n_rows * (width + 10)
-    rounds = int(np.clip(0.008 * seconds / (tree_seconds * trees_a_round), 15, 400))
+    rounds = int(np.clip(0.02 * seconds / (tree_seconds * trees_a_round), 15, 400))
     rate = float(np.clip(10 / rounds, 0.05, 0.3))
     return Arm(
         HistGradientBoostingClassifier(early_stopping=False),
@@ -121,16 +125,17 @@ def _boosting(n_rows: int, width: float, n_classes: int, seconds: float) -> Arm:
             "min_samples_leaf": [1, 2, 5, 10, 20, 50],
             "l2_regularization": loguniform(0.01, 30),
             "max_features": uniform(0.1, 0.9),
+            "preparation": forms,
         },
-        "dense",
-        [
+        first=[
             {
                 "learning_rate": rate,
                 "max_leaf_nodes": 12 if n_rows < 5000 else 24,
                 "min_samples_leaf": 5,
                 "l2_regularization": 0.5,
                 "max_features": 0.6,
+                "preparation": forms[0],
             }
         ],
-        {"max_iter": np.geomspace(rounds / 8, rounds, 5).round().astype(int).tolist()},
+        swept={"max_iter": np.geomspace(rounds / 8, rounds, 5).round().astype(int).tolist()},
     )

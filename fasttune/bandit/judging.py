@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from fasttune.bandit.folds import Split
 from fasttune.search.counted import counted_metric
+from fasttune.search.direct import direct_scorer
 from fasttune.search.recorded import Recorded
 
 
@@ -25,7 +26,8 @@ class Judge:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer or its name, not {scoring!r}.")
         scoring = scoring or "accuracy"
-        self.classes, self.X, self.y, self._scorer = classes, X, y, get_scorer(scoring)
+        get_scorer(scoring)  # Names a misspelt one.
+        self.classes, self.X, self.y, self._scoring = classes, X, y, scoring
         self._metric = counted_metric(scoring, classes) if isinstance(scoring, str) else None
         self._wants_rows, self.is_accuracy = not isinstance(scoring, str), scoring == "accuracy"
         self.shares = np.bincount(y, minlength=len(classes)) / len(y)
@@ -66,10 +68,10 @@ class Judge:
         X = _safe_indexing(self.X, rows) if self._wants_rows else None
         exact = variants / variants.sum(axis=2, keepdims=True, dtype=np.float64)
         models = (Recorded(self.classes, *pair, X) for pair in zip(winners, exact, strict=True))
+        labels = self.classes[truth]
+        scorer = get_scorer(direct_scorer(self._scoring, Recorded, self.classes, labels))
         with warnings.catch_warnings(action="ignore"):
-            return np.array(
-                [self._scorer(model, X, self.classes[truth]) for model in models], float
-            )
+            return np.array([scorer(model, X, labels) for model in models], float)
 
     def _count(self, numbers: np.ndarray) -> np.ndarray:
         return np.bincount(numbers, minlength=len(self.classes)).astype(float)

@@ -28,6 +28,7 @@ from fasttune.text.inputs import refuse_missing_labels
 _FOLDS = 5
 _CELLS_A_SECOND = 500_000  # Beyond this, not even one trial of each arm would end.
 _ALWAYS_USED_ROWS = 50_000
+_RARE_ROWS = 100
 _SLACK = 0.5  # See `Race`. The talk's SMAC has none.
 
 
@@ -85,12 +86,21 @@ def _split(X: Any, y: np.ndarray, groups: Any, cv: Any, seconds: float, seed: in
         splits = stratified_splits(y, _FOLDS, seed)
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y, groups))
-    if cv is None:  # Past so many validation rows, more trials are worth more than more folds.
-        splits = splits[: ceil(600 * seconds**0.5 / len(splits[0][1]))]
+    if cv is None:
+        splits = splits[: ceil(_rows_to_validate(y, seconds) / len(splits[0][1]))]
     every = np.arange(len(y))
     if not splits or not all(len(every[part]) for split in splits for part in split):
         raise ValueError("cv gave no splits, or a split with no rows on one side.")
     return [(every[train], every[valid]) for train, valid in splits]
+
+
+def _rows_to_validate(y: np.ndarray, seconds: float) -> float:
+    """Past so many, more trials are worth more than more folds.
+
+    A rare class calls for more, or a long search would be choosing on a handful of its rows.
+    """
+    to_see_the_rarest = _RARE_ROWS * len(y) / np.unique(y, return_counts=True)[1].min()
+    return max(600 * seconds**0.5, min(to_see_the_rarest, 600 * seconds))
 
 
 def choose_arms(given: Any, data: Data, seconds: float) -> dict[str, Arm]:
