@@ -1,6 +1,6 @@
 """BM25-kNN beside its peers. docs/benchmarks.md has the method and the figures.
 
-python benchmarks/text.py CORPORA [--only grid tokens ...] [--corpus bbc ...]
+python benchmarks/text.py CORPORA [--only grid tokens ...] [--corpus bbc ...] [--figure PNG]
 
 CORPORA is a folder of NAME.csv.gz files with the columns text and label.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from headline import draw_headline
 from scipy.stats import uniform
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
@@ -66,18 +67,20 @@ def against_expert(name, texts, labels, stop_words, idf, make_search, must, goal
     listed = "stop list" if stop_words else "no stop list"
     detail = f"{slow:.2f} s{' (scaled)' * diagonal} ÷ {fast:.4f} s"
     report(f"{name}, {idf}, {listed}", detail, slow / fast, must, goal)
+    return {"corpus": name + " †" * diagonal, "texts": len(texts), "peer": slow, "ours": fast}
 
 
 def grid(name, texts, labels, diagonal=False):
     search = partial(FastGridSearchCV, param_grid=PAPER_GRID)
-    against_expert(name, texts, labels, None, "lucene", search, 50, 100, diagonal)
-    against_expert(name, texts, labels, "english", "lucene", search, 50, 100, diagonal)
+    plain = against_expert(name, texts, labels, None, "lucene", search, 50, 100, diagonal)
+    listed = against_expert(name, texts, labels, "english", "lucene", search, 50, 100, diagonal)
     against_expert(name, texts, labels, "english", "robertson", search, 40, 100, diagonal)
+    return [plain | {"words": "All words"}, listed | {"words": "With a stop list"}]
 
 
 def diagonal(name, texts, labels):
     """`grid`, where the peer would take many minutes: ten times its time for the ten k1 = b."""
-    grid(name, texts, labels, diagonal=True)
+    return grid(name, texts, labels, diagonal=True)
 
 
 def random(name, texts, labels):
@@ -191,7 +194,8 @@ def main():
     parser.add_argument("corpora", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--corpus", nargs="+", help="bbc, or a file's NAME")
-    options = parser.parse_args()
+    parser.add_argument("--figure", type=Path, help="draw the times of grid and diagonal here")
+    options, grid_times = parser.parse_args(), []
     describe_machine("numba", "scikit-learn", "sparse_dot_topn", "bm25s")
     warm_up = ["red fox", "red hen", "blue jay", "blue tit"] * 5, [0, 0, 1, 1] * 5
     FastGridSearchCV(BM25KNNClassifier(), {"k1": [1, 2]}).fit(*warm_up)
@@ -200,7 +204,9 @@ def main():
     for measure, corpora in PER_CORPUS.items():
         for name in (options.corpus or corpora) if measure.__name__ in options.only else ():
             with threadpool_limits(1):
-                measure(name, *load(options.corpora, name))
+                grid_times += measure(name, *load(options.corpora, name)) or []
+    if options.figure:
+        draw_headline(pd.DataFrame(grid_times), options.figure)
     for measure in (memory, compiling):
         if measure.__name__ in options.only:
             measure(options.corpora)

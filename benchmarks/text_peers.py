@@ -1,6 +1,7 @@
 """The fastest ways that we found to do the same jobs with other libraries."""
 
 from collections import defaultdict
+from io import BytesIO
 
 import bm25s
 import numpy as np
@@ -67,3 +68,17 @@ class Bm25sClassifier(ClassifierMixin, BaseEstimator):
         votes = np.zeros((len(rows), len(self.classes_)))
         np.add.at(votes, (np.arange(len(rows))[:, np.newaxis], self.labels_[rows]), scores)
         return votes
+
+
+def plain_report(outcome):
+    """A heat map of the grid, accuracy against coverage, and the tables of scores and classes."""
+    import seaborn as sns  # A script that only predicts should not wait for it.
+    from matplotlib.figure import Figure
+
+    tables, grid, curve = outcome.report.assessment, Figure(), Figure()
+    best = outcome.results.pivot_table("mean_score", "k1", "b", aggfunc="max")
+    sns.heatmap(best, annot=True, fmt=".3f", ax=grid.subplots())
+    sns.lineplot(tables.coverage, x="kept", y="accuracy", errorbar=None, ax=curve.subplots())
+    for figure in grid, curve:
+        figure.savefig(BytesIO(), dpi=150)
+    return tables.scores.to_html() + tables.per_class.to_html()

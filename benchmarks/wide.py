@@ -29,7 +29,7 @@ from sklearn.model_selection import (
 )
 from sklearn.tree import DecisionTreeClassifier
 from text import PAPER_GRID, four_to_one
-from text_peers import Bm25sClassifier, expert_loop
+from text_peers import Bm25sClassifier, expert_loop, plain_report
 from threadpoolctl import threadpool_limits
 from timing import best_times, describe_machine, report
 from wide_inputs import table, texts
@@ -41,7 +41,11 @@ from fasttune import (
     FastGridSearchCV,
     FastRandomizedSearchCV,
 )
+from fasttune.report.page import render_page
+from fasttune.report.plots import as_image, draw_search
 from fasttune.text.tokens import count_terms
+from fasttune.workflows.examples import Source
+from fasttune.workflows.tuning import tune
 
 SMALL, LARGE = 1000, 20_000
 
@@ -183,14 +187,15 @@ new.assign(prediction=model.predict(new["text"].tolist())).to_csv("out.csv")
 """
 
 
+def python_in(folder, *arguments):
+    command = [sys.executable, *arguments]
+    return partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
+
+
 def commands():
     """Whole processes. `tune` writes the model and the report too, and its peer does neither."""
     with tempfile.TemporaryDirectory() as folder:
-
-        def run(*arguments):
-            command = [sys.executable, *arguments]
-            return partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
-
+        run = partial(python_in, folder)
         script = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n{PEER_PREDICTS}"
         for n_rows, n_new in (SMALL, 10), (LARGE, 100_000):
             X, y = texts(n_rows + n_new)
@@ -199,12 +204,51 @@ def commands():
             rows[n_rows:].to_csv(Path(folder, "new.csv"), index=False)
             chosen_on = X[: n_rows * 4 // 5], y[: n_rows * 4 // 5]
             one = partial(cross_val_score, Bm25sClassifier(n_neighbors=11), *chosen_on)
-            tune = run("-m", "fasttune", "tune", "train.csv", "--jobs", "1")
-            compare(f"fasttune tune, {n_rows:,}", "GridSearchCV round bm25s", one, tune, 1980)
+            ours = run("-m", "fasttune", "tune", "train.csv", "--jobs", "1")
+            compare(f"fasttune tune, {n_rows:,}", "GridSearchCV round bm25s", one, ours, 1980)
             for options in [], ["--explain"]:
                 predict = ["predict", "fasttune-out", "new.csv", "--out", "out.csv", *options]
                 name = f"fasttune {' '.join(['predict', *options])}, {n_new:,} of {n_rows:,}"
                 compare(name, "bm25s script", run("-c", script), run("-m", "fasttune", *predict))
+
+
+PEER_SELECTS = """
+import joblib, pandas as pd
+from flaml import AutoML
+from sklearn.metrics import classification_report
+from sklearn.model_selection import train_test_split
+table = pd.read_csv("table.csv")
+X, X_test, y, y_test = train_test_split(table.drop(columns="label"), table["label"], test_size=0.2)
+model = AutoML(metric="macro_f1", n_jobs=1, verbose=0, time_budget=6)
+model.fit(X, y)
+print(classification_report(y_test, model.predict(X_test)))
+joblib.dump(model, "model.joblib")
+"""
+
+
+def selecting():
+    """Whole processes that search for 6 s. Ours also fits a baseline, refits and reports."""
+    with tempfile.TemporaryDirectory() as folder:
+        for n_rows in SMALL, LARGE:
+            X, y = table(n_rows)
+            X.assign(label=y).to_csv(Path(folder, "table.csv"), index=False)
+            select = ["-m", "fasttune", "select", "table.csv", "--budget", "6", "--jobs", "1"]
+            calls = python_in(folder, "-c", PEER_SELECTS), python_in(folder, *select)
+            compare(f"fasttune select, {n_rows:,}", "FLAML script", *calls)
+
+
+def reporting():
+    """The peer is what a notebook would show: two figures and two tables, as HTML."""
+    with tempfile.TemporaryDirectory() as folder:
+        for n_rows in SMALL, LARGE:
+            X, y = texts(n_rows, "many")
+            pd.DataFrame({"text": X, "label": y}).to_csv(Path(folder, "train.csv"), index=False)
+            outcome = tune(Source(Path(folder, "train.csv")), n_jobs=1)
+
+            def ours(report=outcome.report):
+                render_page(report, as_image(draw_search(report.search), "png"))
+
+            compare(f"Report, {n_rows:,}", "seaborn", partial(plain_report, outcome), ours)
 
 
 def reading_and_saving():
@@ -227,8 +271,8 @@ def warm_up():
 
 
 if __name__ == "__main__":
-    every = [tokenising, classifier, counted, uncounted, c45, bandit, commands]
-    parts = {part.__name__: part for part in [*every, reading_and_saving, start_up]}
+    every = [tokenising, classifier, counted, uncounted, c45, bandit, commands, selecting]
+    parts = {part.__name__: part for part in [*every, reporting, reading_and_saving, start_up]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or parts

@@ -216,3 +216,9 @@ def test_it_works_where_no_folder_can_hold_the_compile_cache(tmp_path):
     )
     assert done.stdout.split() == [str(package / "__init__.py"), "5"], done.stderr
     assert done.stderr.count("Compiling") == 1 and not list(tmp_path.rglob("*.nbi"))
+
+
+def test_explaining_texts_without_a_known_word_gives_no_rows():
+    model = BM25KNNClassifier().fit(["red fox", "blue jay"], ["a", "b"])
+    assert model.explain(["", "green"]).empty
+    assert model.explain(["green", "jay"])[["query", "word"]].to_numpy().tolist() == [[1, "jay"]]

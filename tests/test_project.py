@@ -13,7 +13,7 @@ from commands import SMALL_GRID, save_csv, tickets
 
 ROOT = Path(__file__).parent.parent
 LEARNERS = {"text", "c45"}
-# What each part may import, beside itself and `compiling`.
+# What each part may import, beside itself, `compiling` and `labels`.
 MAY_IMPORT = {
     "text": set(),
     "c45": set(),
@@ -24,6 +24,7 @@ MAY_IMPORT = {
     "report": set(),
     "cluster": set(),
     "compiling": set(),
+    "labels": set(),
     "workflows": {"bandit", "search", "files", "report", *LEARNERS},
     "experiments": {"core", "bandit", "search", "files", "report", "cluster", *LEARNERS},
     "cli": {"experiments", "workflows", "cluster"},
@@ -48,7 +49,7 @@ def test_imports_run_one_way():
         graph[module] = (names | {n.module for n in nodes}) & files.keys() - {"fasttune.__init__"}
         own = module.split(".")[1]
         parts = {name.split(".")[1] for name in graph[module]}
-        assert parts <= {own, "compiling", *MAY_IMPORT[own]}, module
+        assert parts <= {own, "compiling", "labels", *MAY_IMPORT[own]}, module
         graph[module] -= {f"{module.rpartition('.')[0]}.__init__"}
     TopologicalSorter(graph).prepare()  # Raises on a cycle.
 

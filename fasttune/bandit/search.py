@@ -134,10 +134,10 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
 
     def refit(self, X: Any, y: Any) -> Self:
         """Fit the chosen learners on other rows, with no search and no time limit."""
-        from fasttune.bandit.setting_up import number_classes
+        from fasttune.bandit.setting_up import two_or_more_classes
 
         check_is_fitted(self)
-        classes, numbers = number_classes(y)
+        classes, numbers = two_or_more_classes(y)
         columns, table = Columns.learn(X)
         members = []
         for member in self.model_.members:

@@ -9,8 +9,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.default_arms import table_arms, text_arms
@@ -23,7 +21,7 @@ from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
 from fasttune.bandit.table import Columns, Table
 from fasttune.bandit.talk_arms import talk_arms
-from fasttune.text.inputs import refuse_missing_labels
+from fasttune.labels import number_classes
 
 _FOLDS = 5
 _CELLS_A_SECOND = 500_000  # Beyond this, not even one trial of each arm would end.
@@ -43,21 +41,15 @@ class Data(NamedTuple):
     notes: list[str]
 
 
-def number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's place among them."""
-    if y is None:
-        raise ValueError("BanditSearchCV requires y to be passed, but the target y is None.")
-    refuse_missing_labels(y)
-    y = column_or_1d(y, warn=True)
-    check_classification_targets(y)
-    classes, numbers = np.unique(y, return_inverse=True)
+def two_or_more_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    classes, numbers = number_classes(y)
     if len(classes) < 2:
         raise ValueError(f"y needs two classes or more, but has {len(classes)} class.")
     return classes, numbers
 
 
 def read(X: Any, y: Any, groups: Any, cv: Any, seconds: float, seed: int) -> Data:
-    classes, y = number_classes(y)
+    classes, y = two_or_more_classes(y)
     if not isinstance(X, str | bytes):
         X, y, groups = indexable(X, y, groups)
     rows, notes = np.arange(len(y)), []

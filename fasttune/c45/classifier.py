@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fasttune.c45.growing import grow
@@ -22,6 +21,7 @@ from fasttune.c45.table import (
     make_table,
 )
 from fasttune.c45.tree import probabilities, tree_lines
+from fasttune.labels import number_classes
 
 _NUMBERS = {"accept_sparse": "csc", "dtype": np.float64, "ensure_all_finite": False}
 
@@ -97,7 +97,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
             X = check_array(X, **_NUMBERS)
             self.n_features_in_, self.categories_ = X.shape[1], [None] * X.shape[1]
         check_consistent_length(X, y)
-        self.classes_, labels = _number_classes(y)
+        self.classes_, labels = number_classes(y)
         weights = _check_weights(sample_weight, len(labels))
         if not weights.all():
             X, labels, weights = X[weights > 0], labels[weights > 0], weights[weights > 0]
@@ -133,17 +133,6 @@ def find_fault(params: dict[str, Any]) -> str | None:
         if not isinstance(params[name], bool | np.bool_):
             return f"{name} must be True or False, not {params[name]!r}."
     return None
-
-
-def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    y = column_or_1d(y, warn=True)
-    labels, distinct = pd.factorize(y)
-    if labels.min() < 0:
-        raise ValueError(f"y is None or NaN in rows {np.flatnonzero(labels < 0)[:5].tolist()}.")
-    classes, places = np.unique(distinct.astype(y.dtype), return_inverse=True)
-    # Checking all of y would sort it again. Each class twice passes for labels, not measurements.
-    check_classification_targets(np.repeat(classes, 2))
-    return classes, places[labels].astype(np.int32)
 
 
 def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -4,9 +4,10 @@ import datetime
 import json
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _DIGITS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:[,' ]\d{3})+|(?:,\d\d)+,\d{3}))(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
 }
+_ONES = str.maketrans("23456789", "1" * 8)
 _TIME = r"(?P<time>(?:[T ,] ?\d\d?:\d\d.{0,22})?)"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/]|\.(?=\d\d?\.\d{{4}}))(\d\d?)\2(\d{{4}}|\d\d){_TIME}")
@@ -69,11 +71,10 @@ def as_text(column: pd.Series) -> pd.Series:
     return pd.Series(cells, index=column.index, name=column.name, dtype=object)
 
 
-def distinct(cells: Iterable[str]) -> tuple[np.ndarray, list[str]]:
+def distinct(cells: list[str]) -> tuple[np.ndarray, list[str]]:
     """A code for each string, and the strings by code. (`pd.factorize` stops reading at a NUL.)"""
-    seen: dict[str, int] = {}
-    codes = np.array([seen.setdefault(cell, len(seen)) for cell in cells], dtype=np.intp)
-    return codes, list(seen)
+    code_of = defaultdict[str, int](count().__next__)
+    return np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells)), list(code_of)
 
 
 def tidy(text: str) -> str:
@@ -93,8 +94,8 @@ def spelling_key(text: str) -> str:
 def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
     """The commonest spelling for each `spelling_key`; of equals, the first seen."""
     tidied: Counter[str] = Counter()
-    for text, count in counts.items():
-        tidied[tidy(text)] += count
+    for text, times in counts.items():
+        tidied[tidy(text)] += times
     spellings = {spelling_key(text): text for text, _ in reversed(tidied.most_common())}
     spellings.pop("", None)
     return spellings
@@ -102,12 +103,13 @@ def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
 
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """The decimal mark of most of the numbers that can be read in one way only."""
+    short = (cell for cell in cells if isinstance(cell, str) and len(cell) < 40)
+    # Only a cell's shape counts, and a column of numbers has few shapes.
+    shapes = Counter(cell.translate(_ONES) for cell in short if "." in cell or "," in cell)
     shown: Counter[str] = Counter()
-    for cell in cells:
-        if isinstance(cell, str) and len(cell) < 40 and ("." in cell or "," in cell):
-            readings = _readings(cell)
-            if len(readings) == 1:
-                shown.update(readings.keys())
+    for shape, times in shapes.items():
+        if len(readings := _readings(shape)) == 1:
+            shown[next(iter(readings))] += times
     return shown.most_common(1)[0][0] if shown else None
 
 
@@ -145,15 +147,15 @@ def parse_numbers(column: pd.Series, decimal: str) -> Parsed:
     """`decimal` decides between the readings of 1,234 or 1.234 where the column does not."""
     if column.dtype.kind in "iuf":
         return Parsed(column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool))
-    cells = column.to_numpy(dtype=object)
-    if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+    cells = column.to_numpy(dtype=object).tolist()
+    if {*map(type, cells)} != {str}:
         # A spreadsheet's own number must not be mistaken for 1.234 with a thousands mark.
         cells = [f"{c:.17e}" if isinstance(c, float) else cell_text(c) for c in cells]
-    codes, texts = distinct(cells)
-    if decimal == "." and "_" not in "".join(texts):  # Python would take 1_2 for 12
+    if decimal == "." and "_" not in "".join(cells):  # Python would take 1_2 for 12
         with suppress(ValueError):
-            values = np.array([float(text or "nan") for text in texts])
-            return Parsed(values[codes], np.zeros(len(codes), bool))
+            values = np.fromiter(map(float, [cell or "nan" for cell in cells]), float, len(cells))
+            return Parsed(values, np.zeros(len(cells), bool))
+    codes, texts = distinct(cells)
     readings = [_readings(text) for text in texts]
     marks = Counter(mark for reading in readings if len(reading) == 1 for mark in reading)
     shown = marks.most_common(1)[0][0] if marks else None
@@ -170,7 +172,7 @@ def parse_numbers(column: pd.Series, decimal: str) -> Parsed:
 
 def parse_dates(column: pd.Series, day_first: bool) -> Parsed:
     """`day_first` decides the reading of 01/02/2024 where the column does not. Times are UTC."""
-    codes, texts = distinct(as_text(column))
+    codes, texts = distinct(as_text(column).tolist())
     texts = [_plain(text) if len(text) < 60 else "long" for text in texts]
     either = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
     days = sum(int(match[1]) > 12 or match[2] == "." for match in either)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from fasttune.files.cells import as_text, spelling_key
@@ -64,12 +65,14 @@ def other_columns(table: Table, exclude: Iterable[str | None]) -> list[str]:
 
 def sample_of(column: pd.Series) -> pd.Series:
     """Rows from all over a column, as a file may be sorted."""
-    return column.sample(_SAMPLE_ROWS, random_state=0) if len(column) > _SAMPLE_ROWS else column
+    if len(column) <= _SAMPLE_ROWS:
+        return column
+    return column.sample(_SAMPLE_ROWS, random_state=np.random.default_rng(0))
 
 
 def filled_sample(column: pd.Series) -> list[str]:
     for rows in (sample_of(column), column):
-        if texts := [text for text in map(str.strip, as_text(rows)) if text]:
+        if texts := [text for text in map(str.strip, as_text(rows).tolist()) if text]:
             return texts[:_SAMPLE_ROWS]
     return []
 

@@ -28,8 +28,7 @@ Row = tuple[int, list[Any]]  # its number in the file, and its cells
 
 
 def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str]) -> Iterator[Table]:
-    rows = (row for row in rows if not _is_blank(row[1]))
-    head = list(islice(rows, _HEAD_ROWS))
+    head = list(islice((row for row in rows if not _is_blank(row[1])), _HEAD_ROWS))
     if not head:
         raise ValueError("it is empty")
     if max(len(cells) for _, cells in head) > MAX_COLUMNS:
@@ -50,13 +49,13 @@ def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str])
 
     # Some programs end only the header, or only the rows, with a separator.
     usual = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
-    body, kept = _without_repeats(chain(head, rows), header_cells, notes), None
+    body, kept = _body(chain(head, rows), header_cells, notes), None
     while True:
         # Kept as a list for each row, a long file spends half its time in the garbage collector.
         numbers, flat = [], list[Any]()
-        for row in islice(body, size):
-            numbers.append(row[0])
-            flat += _fitted(row, header, usual)
+        for number, row in islice(body, size):
+            numbers.append(number)
+            flat += row if len(row) == len(header) else _fitted(number, row, header, usual)
         if not numbers:
             break
         cells = np.fromiter(flat, object, len(flat)).reshape(len(numbers), -1)
@@ -71,10 +70,11 @@ def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str])
         raise ValueError("it has a header but no rows")
 
 
-def _without_repeats(
-    rows: Iterator[Row], header_cells: list[Any] | None, notes: list[str]
-) -> Iterator[Row]:
+def _body(rows: Iterator[Row], header_cells: list[Any] | None, notes: list[str]) -> Iterator[Row]:
+    """The rows that are neither blank nor the header again."""
     for row in rows:
+        if _is_blank(row[1]):
+            continue
         if row[1] != header_cells:
             yield row
         elif (note := "Skipped rows that repeat the header.") not in notes:
@@ -88,10 +88,7 @@ def _is_blank(cells: Any) -> bool:
     return True
 
 
-def _fitted(row: Row, header: list[str], usual: int) -> list[Any]:
-    number, cells = row
-    if len(cells) == len(header):
-        return cells
+def _fitted(number: int, cells: list[Any], header: list[str], usual: int) -> list[Any]:
     if len(cells) == usual and _is_blank(cells[len(header) :]) and not any(header[usual:]):
         return (cells + [""] * len(header))[: len(header)]
     cause = (

@@ -26,6 +26,8 @@ from fasttune.files.table import Table
 
 # A column is numbers or dates if no more than this share of its cells is something else.
 _MOST_UNREADABLE = 0.1
+_FRACTION = re.compile(r"[.,](?!0$)")  # pandas may write 7 as 7.0
+_CODE = re.compile(r"0\d\d+")  # such as 007
 _IDENTIFIER_NAME = re.compile(
     r"(?i:^(id|index|row|no\.?|#|column 1|unnamed: 0|file|filename|path)$"
     r"|[\s_-](id|no\.?)$|^id[\s_-])|[a-z]I[Dd]$"
@@ -49,7 +51,7 @@ class Column:
         if self.kind == "text":
             return cells.as_text(column).astype(str).array
         if self.kind == "category":
-            codes, texts = cells.distinct(cells.as_text(column))
+            codes, texts = cells.distinct(cells.as_text(column).tolist())
             known = np.array([self._codes.get(cells.spelling_key(text), -1) for text in texts], int)
             return pd.Categorical.from_codes(known[codes], self.categories)
         parsed = self._numbers(column, table) if self.kind == "number" else self._dates(column)
@@ -169,13 +171,13 @@ def _infer(column: pd.Series, table: Table) -> Column | str:
     if not texts:
         return "empty"
     all_differ = len(set(texts)) >= max(0.98 * len(texts), 5)
-    whole = not any(re.search(r"[.,](?!0$)", text) for text in texts)  # pandas may write 7 as 7.0
+    whole = not any(map(_FRACTION.search, texts))
     if all_differ and _IDENTIFIER_NAME.search(name) and (whole or not texts[0][-1].isdigit()):
         return "identifiers"
     if not isinstance(column.dtype, pd.CategoricalDtype):
         sample = sample_of(column[cells.as_text(column) != ""] if len(texts) < 200 else column)
         decimal = table.decimal or "."
-        codes = whole and any(re.fullmatch(r"0\d\d+", text) for text in texts)  # such as 007
+        codes = whole and any(map(_CODE.fullmatch, texts))
         if not codes and _mostly_readable(numbers := cells.parse_numbers(sample, decimal)):
             return Column(name, "number", decimal=numbers.shown or decimal)
         if _mostly_readable(cells.parse_dates(sample, False)):
@@ -185,7 +187,7 @@ def _infer(column: pd.Series, table: Table) -> Column | str:
             return Column(name, "date", day_first=dates.shown)
         if is_prose(column) or (name_key(name) in TEXT_NAMES and len(set(texts)) > len(texts) / 2):
             return Column(name, "text")
-    spellings = cells.commonest_spellings(Counter(cells.as_text(column)))
+    spellings = cells.commonest_spellings(Counter(cells.as_text(column).tolist()))
     if all_differ and len(texts) >= 20 and len(spellings) >= 0.9 * len(texts):
         return "identifiers"
     return Column(name, "category", sorted(spellings.values()))

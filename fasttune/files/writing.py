@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
@@ -94,11 +95,12 @@ def _csv_writer(emit: Callable[[str], object], separator: str) -> Write:
     return write
 
 
-def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    """Rows of Python values, with None for a gap."""
-    columns = (column.to_numpy(dtype=object, na_value=None) for _, column in frame.items())
-    plain = ([v.item() if isinstance(v, np.generic) else v for v in cells] for cells in columns)
-    return zip(*plain, strict=True)
+def _values(column: pd.Series) -> list[Any]:
+    """Python's own values, with None for a gap."""
+    cells = column.to_numpy(dtype=object, na_value=None).tolist()
+    if any(issubclass(kind, np.generic) for kind in {*map(type, cells)}):
+        return [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    return cells
 
 
 def _json_value(value: Any) -> Any:
@@ -114,12 +116,22 @@ def _json_value(value: Any) -> Any:
 def _json_writer(emit: Callable[[str], object]) -> Write:
     encode = json.JSONEncoder(ensure_ascii=False, default=cell_text).encode
 
+    def members(name: Any, column: pd.Series) -> Iterator[str]:
+        values = _values(column)
+        if {*map(type, values)} == {str}:
+            cells = list(map(json.encoder.encode_basestring, values))
+        elif values and column.dtype.kind in "biuf":  # One call, and no number holds a comma.
+            cells = encode(_json_value(values))[1:-1].split(", ")
+        else:
+            cells = [encode(_json_value(value)) for value in values]
+        return map(f"{encode(str(name))}: ".__add__, cells)
+
     def write(frame: pd.DataFrame) -> None:
-        names = [str(name) for name in frame.columns]
-        records = (dict(zip(names, map(_json_value, row), strict=True)) for row in _rows(frame))
-        text = "".join(encode(record) + "\n" for record in records)
-        # Some readers take these for line ends.
-        emit(re.sub("[\x85\u2028\u2029]", lambda mark: f"\\u{ord(mark[0]):04x}", text))
+        rows = zip(*starmap(members, frame.items()), strict=True)
+        text = "".join([f"{{{line}}}\n" for line in map(", ".join, rows)])
+        for mark in "\x85\u2028\u2029":  # Some readers take these for line ends.
+            text = text.replace(mark, f"\\u{ord(mark):04x}")
+        emit(text)
 
     return write
 
@@ -179,7 +191,7 @@ class _Sheets:
     def write(self, frame: pd.DataFrame) -> None:
         if frame.shape[1] > EXCEL_COLUMNS:
             raise ValueError(f"Excel holds {EXCEL_COLUMNS:,} columns; write .csv or .parquet")
-        for values in _rows(frame):
+        for values in zip(*(_values(column) for _, column in frame.items()), strict=True):
             if self.row == EXCEL_ROWS:
                 self._start_sheet(frame.columns)
             for column, value in enumerate(values):

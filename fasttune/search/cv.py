@@ -18,6 +18,7 @@ from sklearn.model_selection import (
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
+from fasttune.labels import refuse_missing_labels
 from fasttune.search.fitting import Problem, Split
 from fasttune.search.folds import evaluate
 from fasttune.search.jobs import Workers
@@ -28,7 +29,7 @@ from fasttune.search.scoring import SINGLE, Scoring
 from fasttune.search.sweep import Setting
 from fasttune.search.text_folds import evaluate_texts, is_text_sweep
 from fasttune.text.classifier import BM25KNNClassifier
-from fasttune.text.inputs import as_texts, refuse_missing_labels
+from fasttune.text.inputs import as_texts
 
 MAX_CANDIDATES = 1_000_000
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttune.search.counted import Metric, Tally
-from fasttune.search.folds import Problem, Split, evaluate
+from fasttune.search.fitting import Problem, Split
+from fasttune.search.folds import evaluate
 from fasttune.search.jobs import Job, Workers
 from fasttune.search.plan import Group, configured, identity
 from fasttune.search.results import Outcome

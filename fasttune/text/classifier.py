@@ -11,16 +11,15 @@ from joblib import Parallel, delayed, effective_n_jobs
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
-    column_or_1d,
     validate_data,
 )
 
-from fasttune.text.index import IDF, Documents, as_documents, as_matrix, build_index, take
-from fasttune.text.inputs import as_texts, refuse_missing_labels
+from fasttune.labels import number_classes
+from fasttune.text.index import IDF, Documents, as_documents, build_index, shared_terms, take
+from fasttune.text.inputs import as_texts
 from fasttune.text.neighbors import Searcher
 from fasttune.text.similarity import damping, key_row, key_similarity, share
 from fasttune.text.tokens import Tokenizer, count_known_terms, count_terms
@@ -105,7 +104,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Count the training texts' words. The index is built at the first prediction."""
         check_parameters({name: getattr(self, name) for name in _RULES})
-        refuse_missing_labels(y)
+        classes, labels = number_classes(y)
         for stale in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(stale, None)
         texts = as_texts(X)
@@ -115,13 +114,9 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
             counts, vocabulary = count_terms(texts, self.tokenizer, self.stop_words)
         if not counts.data.any():
             raise ValueError("Every training text is empty or holds only stop words.")
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(counts, y)
-        labels, classes = pd.factorize(y.astype(object) if y.dtype.kind == "U" else y, sort=True)
-        self.classes_ = classes.astype(y.dtype)
-        check_classification_targets(self.classes_[:20] if y.dtype.kind in "UO" else y)
-        self.labels_, self.counts_, self.vocabulary_ = labels.astype(np.int32), counts, vocabulary
-        self._built = {}
+        check_consistent_length(counts, labels)
+        self.classes_, self.labels_ = classes, labels
+        self.counts_, self.vocabulary_, self._built = counts, vocabulary, {}
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -164,28 +159,25 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         index = self._searcher(n_neighbors).index
         query, rank = np.nonzero(rows >= 0)
         neighbor = rows[query, rank]
-        asked, held = as_matrix(queries).sorted_indices()[query], self.counts_[neighbor]
-        in_query, in_neighbor = asked.multiply(held > 0).tocoo(), held.multiply(asked > 0).tocoo()
-        pair, term = in_query.coords
+        pair, term, held, asked = shared_terms(queries, query, index.documents, neighbor)
         x = damping(self.k1, self.b, index.relative_lengths[neighbor[pair]])
-        words = self.vocabulary_
-        table = pd.DataFrame(
-            {
-                "query": query[pair],
-                "rank": rank[pair] + 1,
-                "neighbor": neighbor[pair],
-                "label": self.classes_[self.labels_[neighbor[pair]]],
-                "similarity": similarities[query, rank][pair],
-                "word": term if words is None else [words[column] for column in term.tolist()],
-                "share": (self.k1 + 1)
-                * share(in_neighbor.data, in_query.data * index.idf[term], x),
-            }
-        )
-        return table.iloc[np.lexsort((-table["share"], pair))].reset_index(drop=True)
+        shares = (self.k1 + 1) * share(held, asked * index.idf[term], x)
+        order = np.lexsort((term, -shares, pair))
+        pair, term, words = pair[order], term[order], self.vocabulary_
+        columns = {
+            "query": query[pair],
+            "rank": rank[pair] + 1,
+            "neighbor": neighbor[pair],
+            "label": self.classes_[self.labels_[neighbor[pair]]],
+            "similarity": similarities[query, rank][pair],
+            "word": term if words is None else [words[column] for column in term.tolist()],
+            "share": shares[order],
+        }
+        return pd.DataFrame(columns, copy=False)
 
     def _check_counts(self, X: Any, reset: bool) -> sparse.csr_array:
-        checked = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
-        counts = sparse.csr_array(checked, copy=True)
+        options = {"accept_sparse": "csr", "dtype": np.float64, "copy": sparse.issparse(X)}
+        counts = sparse.csr_array(validate_data(self, X, reset=reset, **options))
         counts.sum_duplicates()
         if counts.data.min(initial=0) < 0:
             raise ValueError("Negative values in data passed as X: term counts cannot be negative.")

@@ -65,7 +65,8 @@ def as_documents(counts: Any) -> Documents:
         np.empty(len(starts) - 1),
         int(matrix.shape[1]),
     )
-    terms, values = matrix.indices.astype(np.uint32), matrix.data.astype(np.float64)
+    terms = np.require(matrix.indices, np.int32, ["C", "W"]).view(np.uint32)
+    values = np.require(matrix.data, np.float64, ["C", "W"])
     _order_rows(terms, values, np.zeros(_LARGEST_LEVEL + 1, np.uint64), documents)
     return documents
 
@@ -117,6 +118,23 @@ def take(documents: Documents, rows: np.ndarray) -> Documents:
         documents.lengths[rows],
         documents.n_terms,
     )
+
+
+def shared_terms(
+    queries: Documents, query: np.ndarray, documents: Documents, row: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For each term that the i-th `query` and the i-th `row` share: i, the term, and its count in
+    the document and in the query."""
+    sizes = documents.starts[row + 1] - documents.starts[row]
+    pair = np.arange(len(row)).repeat(sizes)
+    entry = np.arange(len(pair)) + (documents.starts[row] - sizes.cumsum() + sizes)[pair]
+    owner = np.arange(len(queries.lengths)).repeat(np.diff(queries.starts))
+    keys = owner * queries.n_terms + queries.terms
+    wanted, order = query[pair] * queries.n_terms + documents.terms[entry], keys.argsort()
+    match = order.take(keys[order].searchsorted(wanted), mode="clip")
+    found = np.flatnonzero(keys[match] == wanted)
+    terms, counts = documents.terms[entry[found]], documents.counts[entry[found]]
+    return pair[found], terms.astype(np.int32), counts, queries.counts[match[found]]
 
 
 def build_index(documents: Documents, idf: str) -> Index:

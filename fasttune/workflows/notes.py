@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from fasttune.files.columns import listing
 from fasttune.workflows.examples import Examples
 from fasttune.workflows.splitting import Plan
-from fasttune.workflows.wording import count, first_few
+from fasttune.workflows.wording import count
 
+_SHOWN = 5
 FEW_ROWS = 100  # Held-out rows, below which a score is rough.
 
 
@@ -42,12 +44,12 @@ def notes_on_split(examples: Examples, plan: Plan, n_folds: int) -> Iterator[str
     if (rare := (sizes > 0) & (sizes < n_folds)).any():
         yield (
             f"Rare classes, with fewer rows than the {n_folds} folds: "
-            f"{first_few(examples.classes[rare].tolist())}. The scores say little about them."
+            f"{listing(examples.classes[rare].tolist(), _SHOWN)}. The scores say little about them."
         )
     unseen = np.setdiff1d(examples.labels[plan.test], examples.labels[plan.train])
     if len(unseen):
         yield (
-            f"Only the held-out rows have {first_few(examples.classes[unseen].tolist())}, "
+            f"Only the held-out rows have {listing(examples.classes[unseen].tolist(), _SHOWN)}, "
             "so those rows count as mistakes."
         )
     if plan.withheld:
@@ -62,4 +64,4 @@ def notes_on_split(examples: Examples, plan: Plan, n_folds: int) -> Iterator[str
 
 
 def _rows(rows: np.ndarray) -> str:
-    return ("row " if len(rows) == 1 else "rows ") + first_few(rows.tolist())
+    return ("row " if len(rows) == 1 else "rows ") + listing(rows.tolist(), _SHOWN)
