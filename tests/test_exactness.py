@@ -63,6 +63,15 @@ def test_a_grid_agrees_on_awkward_corpora(seed):
     assert_sweep_is_exact(counts[:n_rows], labels, counts[n_rows:], IDFS[seed % 3], k1s, bs, depths)
 
 
+@pytest.mark.parametrize("idf", IDFS)
+def test_queries_of_rare_words_agree_between_queries_of_common_ones(idf):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.01, (1540, 250)) * rng.integers(1, 4, (1540, 250))
+    counts[::3, 0] = 1
+    labels = np.arange(1500) % 40
+    assert_sweep_is_exact(counts[:1500], labels, counts[1500:], idf, [0, 1.2, 9], [0, 1], [1, 7])
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_one_setting_finds_the_same_rows(seed):
     rng = np.random.default_rng(seed)

@@ -165,7 +165,7 @@ def _search(
         for rank in range(out.shape[1]):
             for point in range(out.shape[2]):
                 out[query - first, rank, point] = lists[_CEILING + rank, point]
-        clear(queries, query, scratch.sums)
+        clear(index, postings, queries, query, scratch.sums)
 
 
 @inlined

@@ -16,6 +16,8 @@ from fasttune.text.index import Documents, Index
 _SMALLEST_FACTOR = 1e-10
 # A term in more than this share of the documents is cheaper to add to every position.
 _COMMON = 0.1
+# With fewer postings than this share, a query revisits them and spares two passes over all sums.
+_LIGHT = 0.6 * _COMMON  # It must stay under _COMMON, since a common term has no postings.
 _SIGNED_TERMS = 12
 
 
@@ -160,7 +162,12 @@ def walk(index: Index, postings: Postings, queries: Documents, query: int, out: 
         _add_rare(postings, term, factor, out.pairs)
         out.common_rows[n_common], out.common_weights[n_common] = postings.common_row[term], factor
         n_common += postings.common_row[term] >= 0
-    _add_common(postings, n_common, out)
+    for column in range(len(out.maxima)):
+        out.maxima[column] = 0
+    if _is_light(postings, index, queries, query):
+        _take_maxima(postings, queries, query, out)
+    else:
+        _add_common(postings, n_common, out)
     return is_signed
 
 
@@ -184,11 +191,29 @@ def _add_rare(postings: Postings, term: int, weight: float, pairs: np.ndarray) -
 
 
 @inlined
+def _is_light(postings: Postings, index: Index, queries: Documents, query: int) -> bool:
+    n_postings = 0
+    for term in queries.terms[queries.starts[query] : queries.starts[query + 1]]:
+        n_postings += index.df[term]
+    return n_postings < _LIGHT * len(postings.row_at)
+
+
+@inlined
+def _take_maxima(postings: Postings, queries: Documents, query: int, out: Sums) -> None:
+    maxima, pairs, n_blocks = out.maxima, out.pairs, np.uint32(len(out.maxima) // 2)
+    one, two = np.uint64(1), np.uint64(2)
+    for term in queries.terms[queries.starts[query] : queries.starts[query + 1]]:
+        for entry in range(postings.starts[term], postings.starts[term + 1]):
+            position = postings.positions[entry]
+            place, block = two * position, two * np.uint32(position % n_blocks)
+            maxima[block] = max(maxima[block], pairs[place])
+            maxima[block + one] = max(maxima[block + one], pairs[place + one])
+
+
+@inlined
 def _add_common(postings: Postings, n_common: int, out: Sums) -> None:
     """Add the common terms and take the maxima, a row at a time while it is in the cache."""
     maxima = out.maximum_bits
-    for column in range(len(maxima)):
-        maxima[column] = 0
     for member in range(len(out.by_member)):
         sums = out.by_member[member]
         for i in range(n_common):
@@ -216,9 +241,15 @@ def glimpse(postings: Postings, sums: Sums, position: int, length: float) -> Gli
 
 
 @inlined
-def clear(queries: Documents, query: int, sums: Sums) -> None:
+def clear(index: Index, postings: Postings, queries: Documents, query: int, sums: Sums) -> None:
     """Make the sums ready for the next query."""
-    for entry in range(queries.starts[query], queries.starts[query + 1]):
-        sums.query_weights[queries.terms[entry]] = 0
-    for i in range(len(sums.pairs)):
+    is_light = _is_light(postings, index, queries, query)
+    one, two = np.uint64(1), np.uint64(2)
+    for term in queries.terms[queries.starts[query] : queries.starts[query + 1]]:
+        sums.query_weights[term] = 0
+        if is_light:
+            for entry in range(postings.starts[term], postings.starts[term + 1]):
+                place = two * postings.positions[entry]
+                sums.pairs[place] = sums.pairs[place + one] = 0
+    for i in range(0 if is_light else len(sums.pairs)):
         sums.pairs[i] = 0
