@@ -55,7 +55,7 @@ def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
     }
     if is_wide and not n_dense and table.wide.data.min(initial=0) >= 0:
         arms["naive Bayes"] = _naive_bayes(["scaled", "top", "counts"])
-    svm_room = 8e8 if seconds > 20 else 0 if is_wide else 4e8  # One trial may take much of it.
+    svm_room = 8e8 if seconds > 20 else 0 if is_wide else 4e8  # A short budget cannot wait for it.
     if n_rows**2 * (width + 200) < svm_room * seconds:
         # With standardised columns, squared distances are about twice the number of columns.
         spread = table.numbers.shape[1] + 0.5 * table.codes.shape[1] + bool(n_sparse) or 1
