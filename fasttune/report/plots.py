@@ -1,8 +1,6 @@
 """Figures of a fitted search, and of accuracy against confidence."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
@@ -45,13 +43,13 @@ def plot_search(search: Any) -> Figure:
 
     if not hasattr(search, "history_") and not hasattr(search, "cv_results_"):
         raise ValueError("plot_search needs a fitted search. Call its fit first.")
-    with _styled():
+    with matplotlib.rc_context(_STYLE):
         return draw_search(search, pyplot.figure(figsize=_WIDE))
 
 
 def draw_search(search: Any, figure: Figure | None = None) -> Figure:
     """`plot_search` without pyplot."""
-    with _styled():
+    with matplotlib.rc_context(_STYLE):
         figure = figure or Figure(figsize=_WIDE)
         name = search.scoring if isinstance(search.scoring, str) else "score"
         if hasattr(search, "history_"):
@@ -63,7 +61,7 @@ def draw_search(search: Any, figure: Figure | None = None) -> Figure:
 
 def draw_coverage(curve: pd.DataFrame, marks: pd.DataFrame) -> Figure:
     """Accuracy against the share of rows kept, the most confident first."""
-    with _styled():
+    with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(5.6, 3.6))
         axes = figure.subplots()
         # The first few rows say nothing, and would set the scale.
@@ -99,15 +97,9 @@ def as_image(figure: Figure, kind: str) -> bytes:
     """The figure as the contents of a "png" or "svg" file."""
     file = io.BytesIO()
     options: dict[str, Any] = {"metadata": {"Date": None}} if kind == "svg" else {}
-    with _styled():
+    with matplotlib.rc_context(_STYLE):
         figure.savefig(file, format=kind, **options)
     return file.getvalue()
-
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE):
-        yield
 
 
 def _candidates(search: Any, name: str) -> tuple[pd.DataFrame, pd.Series]:

@@ -74,3 +74,13 @@ def palette(methods: Iterable[str]) -> dict[str, str]:
     taken = {METHOD_COLORS[name] for name in names if name in METHOD_COLORS}
     free = cycle(color for color in COLORS.values() if color not in taken)
     return {name: METHOD_COLORS.get(name) or next(free) for name in names}
+
+
+def one_legend(figure: Any, **placing: Any) -> None:
+    """A legend for all the panels, with each label once."""
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries.keys(), **placing)

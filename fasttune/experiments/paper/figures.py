@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from fasttune.experiments.paper.tables import methods, speed_up, time_reduction
-from fasttune.report.theme import COLORS, palette
+from fasttune.report.theme import COLORS, one_legend, palette
 
 _PANEL = (4.2, 2.8)
 _DOCUMENT_COLORS = {"long": COLORS["red"], "short": COLORS["sky"]}
@@ -166,10 +166,5 @@ def _logarithmic(ax: Any, which: str) -> None:
 
 
 def _with_legend(figure: Figure, columns: int = 4) -> Figure:
-    """One legend above all the panels."""
-    entries: dict[str, Any] = {}
-    for ax in figure.axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
+    one_legend(figure, loc="outside upper center", ncols=columns)
     return figure

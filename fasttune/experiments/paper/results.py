@@ -22,7 +22,8 @@ _HERE = "experiments/paper/"
 _SAMPLES = ["text/preprocessing.py", f"{_HERE}samples.py"]
 _CORE = ["core.py", "text/tasks.py", "text/similarity.py", f"{_HERE}stopwatch.py", *_SAMPLES]
 _SEARCH = [
-    *(f"text/{name}.py" for name in ("bounds", "index", "neighbors", "similarity", "votes")),
+    *(f"text/{name}.py" for name in ("bounds", "index", "neighbors", "postings")),
+    *(f"text/{name}.py" for name in ("similarity", "votes")),
     *(f"search/{name}.py" for name in ("counted", "jobs", "text_folds", "sweeps/bm25")),
     *(f"{_HERE}{name}.py" for name in ("searches", "stopwatch")),
     *_SAMPLES,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FormatStrFormatter, NullLocator
 
-from fasttune.report.theme import COLORS, palette
+from fasttune.report.theme import COLORS, one_legend, palette
 
 # There are more methods than colours, so a family shares one. Orange is the baseline.
 _STYLES = {
@@ -47,7 +47,7 @@ def error_curves(curves: pd.DataFrame, budget: float, title: str) -> Figure:
         _draw_curves(ax, curves, value, budget)
         ax.set(xlabel="CPU time (s)", ylabel=f"{value} error (%)")
     figure.suptitle(title)
-    _legend(figure, loc="outside right center")
+    one_legend(figure, loc="outside right center")
     return figure
 
 
@@ -58,7 +58,7 @@ def validation_curves(curves: pd.DataFrame, budget: float) -> Figure:
         _draw_curves(ax, curves[curves["dataset"] == dataset], "validation", budget)
     figure.supxlabel("wall time (s)", fontsize="medium")
     figure.supylabel("best validation error so far (%)", fontsize="medium")
-    _legend(figure, loc="outside upper center", ncols=5)
+    one_legend(figure, loc="outside upper center", ncols=5)
     return figure
 
 
@@ -92,7 +92,7 @@ def time_shares(time: pd.DataFrame, best_arms: pd.Series) -> Figure:
         ax.set_title(f"{dataset}\nbest: {best_arms[dataset]}", fontsize="medium")
         ax.grid(False)
     figure.supxlabel("share of the time (%)", fontsize="medium")
-    _legend(figure, loc="outside upper center", ncols=len(colors))
+    one_legend(figure, loc="outside upper center", ncols=len(colors))
     return figure
 
 
@@ -110,7 +110,7 @@ def ratio_dots(ratios: pd.DataFrame, label: str) -> Figure:
     ax.xaxis.set_major_locator(FixedLocator([0.05, 0.1, 0.2, 0.33, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10]))
     ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
     ax.xaxis.set_minor_locator(NullLocator())
-    _legend(figure, loc="outside upper center", ncols=2)
+    one_legend(figure, loc="outside upper center", ncols=2)
     return figure
 
 
@@ -148,12 +148,3 @@ def _panels(datasets: pd.Series, height: float, **shared: Any) -> tuple[Figure, 
     for name, ax in panels.items():
         ax.set_title(name)
     return figure, panels
-
-
-def _legend(figure: Figure, **placing: Any) -> None:
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries.keys(), **placing)
