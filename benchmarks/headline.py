@@ -3,7 +3,7 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from fasttune.report.theme import COLORS, RC
+from fasttune.report.theme import COLORS, RC, one_legend
 
 NAMES = {
     "bbc": "BBC",
@@ -36,5 +36,5 @@ def draw_headline(times, path):
         axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(False, axis="y")
     panels[0].set(ylim=(len(names) - 0.6, -0.7), ylabel="Corpus (texts)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    one_legend(figure, loc="outside upper center", ncols=2)
     figure.savefig(path, metadata={"Software": None})

@@ -248,7 +248,10 @@ def reporting():
             def ours(report=outcome.report):
                 render_page(report, as_image(draw_search(report.search), "png"))
 
-            compare(f"Report, {n_rows:,}", "seaborn", partial(plain_report, outcome), ours)
+            theirs = partial(plain_report, outcome)
+            for first_call in theirs, ours:  # It imports seaborn, or loads fonts.
+                first_call()
+            compare(f"Report, {n_rows:,}", "seaborn", theirs, ours)
 
 
 def reading_and_saving():
