@@ -25,8 +25,8 @@ from timing import best_times, describe_machine, report
 
 from fasttune import BM25KNNClassifier, C45Classifier, load_model, save_model
 from fasttune.files.reading import read_table
-from fasttune.files.schema import infer_schema
 from fasttune.files.writing import write_table
+from fasttune.tables.schema import infer_schema
 
 SLOW_FORMAT_ROWS = 20_000
 WRITERS = {

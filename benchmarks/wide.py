@@ -41,11 +41,11 @@ from fasttune import (
     FastGridSearchCV,
     FastRandomizedSearchCV,
 )
+from fasttune.commands.examples import Source
+from fasttune.commands.tuning import tune
 from fasttune.report.page import render_page
 from fasttune.report.plots import as_image, draw_search
 from fasttune.text.tokens import count_terms
-from fasttune.workflows.examples import Source
-from fasttune.workflows.tuning import tune
 
 SMALL, LARGE = 1000, 20_000
 

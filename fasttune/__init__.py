@@ -10,10 +10,10 @@ _MODULE_OF = {
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",
     "load_dataset": "files.datasets",
-    "load_model": "files.models",
+    "load_model": "persistence",
     "plot_search": "report.plots",
-    "register_sweep": "search.sweep",
-    "save_model": "files.models",
+    "register_sweep": "sweeps.protocol",
+    "save_model": "persistence",
 }
 __all__ = sorted(_MODULE_OF)
 

@@ -13,13 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from fasttune.commands.grid import DEFAULT_GRID, OPTION_OF, parse_numbers
+from fasttune.commands.paths import check_folder
 from fasttune.experiments import DEFAULT_OUT, PROFILES
-from fasttune.workflows.grid import DEFAULT_GRID, OPTION_OF, parse_numbers
-from fasttune.workflows.paths import check_folder
 
 if TYPE_CHECKING:
-    from fasttune.workflows.examples import Source
-    from fasttune.workflows.outcome import Outcome
+    from fasttune.commands.examples import Source
+    from fasttune.commands.outcome import Outcome
 
 INTERRUPTED = 130
 log = logging.getLogger("fasttune")
@@ -59,7 +59,7 @@ def run() -> NoReturn:
 
 def _tune(options: argparse.Namespace) -> None:
     from fasttune.cluster import on_cluster
-    from fasttune.workflows.tuning import tune
+    from fasttune.commands.tuning import tune
 
     given = {name: getattr(options, name) for name in (*DEFAULT_GRID, "idf")}
     grid = {name: values for name, values in given.items() if values is not None}
@@ -70,14 +70,14 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _select(options: argparse.Namespace) -> None:
-    from fasttune.workflows.selecting import select
+    from fasttune.commands.selecting import select
 
     check_folder(options.out, options.data, options.test)
     _finish(select(_source(options), options.budget, **_shared(options)), options)
 
 
 def _predict(options: argparse.Namespace) -> None:
-    from fasttune.workflows.predicting import predict_file
+    from fasttune.commands.predicting import predict_file
 
     predict_file(
         options.model,
@@ -100,8 +100,8 @@ def _reproduce(options: argparse.Namespace) -> None:
     )
 
 
-def _source(options: argparse.Namespace) -> "Source":
-    from fasttune.workflows.examples import Source
+def _source(options: argparse.Namespace) -> Source:
+    from fasttune.commands.examples import Source
 
     names = ("data", "text", "label", "group", "test", "encoding", "sheet")
     return Source(**{name: getattr(options, name) for name in names})
@@ -112,7 +112,7 @@ def _shared(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, option) for name, option in names.items()}
 
 
-def _finish(outcome: "Outcome", options: argparse.Namespace) -> None:
+def _finish(outcome: Outcome, options: argparse.Namespace) -> None:
     paths = outcome.save(options.out)
     log.info("Wrote %s in %s", ", ".join(path.name for path in paths), Path(options.out))
     print(json.dumps(outcome.summary()) if options.json else f"\n{outcome}")

@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
-from commands import SMALL_GRID, save_csv, tickets
+from command_line import SMALL_GRID, save_csv, tickets
 
 ROOT = Path(__file__).parent.parent
 LEARNERS = {"text", "c45"}

@@ -15,7 +15,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.table import Table
+from fasttune.tables.columns import Table
 from fasttune.text.classifier import BM25KNNClassifier
 
 _FOREST_BYTES = 2e8

@@ -11,7 +11,7 @@ from fasttune.bandit.arm import Arm
 from fasttune.bandit.folds import Fold, Folds
 from fasttune.bandit.model import Member, answer_of, answering_method, probabilities
 from fasttune.bandit.space import Setting
-from fasttune.search.sweep import CannotShare, find_sweep
+from fasttune.sweeps.protocol import CannotShare, find_sweep
 
 
 class Fitter:

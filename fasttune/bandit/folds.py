@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fasttune.bandit.preparation import Preparation
-from fasttune.bandit.table import Table
+from fasttune.tables.columns import Table
+from fasttune.tables.encoders import Preparation
 
 Split = tuple[np.ndarray, np.ndarray]  # training rows, validation rows
 

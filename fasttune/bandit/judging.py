@@ -9,9 +9,9 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from fasttune.bandit.folds import Split
-from fasttune.search.counted import counted_metric
-from fasttune.search.direct import direct_scorer
-from fasttune.search.recorded import Recorded
+from fasttune.metrics.counted import counted_metric
+from fasttune.metrics.direct import direct_scorer
+from fasttune.metrics.recorded import Recorded
 
 
 class Judge:

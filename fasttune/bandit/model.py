@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
-from fasttune.bandit.preparation import Preparation
-from fasttune.bandit.table import Columns, Table
+from fasttune.tables.columns import Columns, Table
+from fasttune.tables.encoders import Preparation
 
 
 @dataclass

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from fasttune.bandit.finishing import FinalFits, quick_model
+from fasttune.bandit.final_fit import FinalFits, quick_model
 from fasttune.bandit.fitting import Fitter
 from fasttune.bandit.folds import Folds
 from fasttune.bandit.model import Member
@@ -18,7 +18,7 @@ from fasttune.bandit.play import Bandit
 from fasttune.bandit.setting_up import Data
 from fasttune.bandit.trials import FAULTS, Trials
 from fasttune.bandit.workers import Worker, host
-from fasttune.search.progress import progress_bar
+from fasttune.progress import progress_bar
 
 
 class Found(NamedTuple):

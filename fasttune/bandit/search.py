@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fasttune.bandit.clock import Clock
 from fasttune.bandit.model import Model
-from fasttune.bandit.preparation import Preparation
-from fasttune.bandit.table import Columns
+from fasttune.tables.columns import Columns
+from fasttune.tables.encoders import Preparation
 
 _NOMINAL_SECONDS = 60  # sizes the default arms and folds where trials are counted instead
 

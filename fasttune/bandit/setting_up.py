@@ -15,13 +15,13 @@ from fasttune.bandit.default_arms import table_arms, text_arms
 from fasttune.bandit.folds import Split, sample_rows, stratified_splits
 from fasttune.bandit.play import REWARDS, Bandit
 from fasttune.bandit.policies import TALK_VARIANTS, TimeShare
-from fasttune.bandit.preparation import PREPARATIONS
 from fasttune.bandit.racing import Race
 from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
-from fasttune.bandit.table import Columns, Table
 from fasttune.bandit.talk_arms import talk_arms
 from fasttune.labels import number_classes
+from fasttune.tables.columns import Columns, Table
+from fasttune.tables.encoders import PREPARATIONS
 
 _FOLDS = 5
 _CELLS_A_SECOND = 500_000  # Beyond this, not even one trial of each arm would end.

@@ -113,6 +113,6 @@ class Worker:
     def _noticing_death(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             raise TrialFailed("crashed", "Its process died, perhaps for lack of memory.") from None

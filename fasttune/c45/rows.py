@@ -47,7 +47,7 @@ class OutOfRoom(Exception):
     """Raised by a kernel whose arrays are full."""
 
 
-def with_room(attempt: Callable[[int], Result]) -> Result:
+def with_room[Result](attempt: Callable[[int], Result]) -> Result:
     """Call `attempt(room)` with ever more room. Gaps multiply rows by an unforeseeable factor."""
     room = 1
     while True:

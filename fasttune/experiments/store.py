@@ -14,7 +14,7 @@ from fasttune.cluster import on_cluster
 from fasttune.experiments import DEFAULT_OUT, PROJECT, RESULTS
 from fasttune.experiments.provenance import fingerprint, provenance, short_hash
 from fasttune.files.atomic import atomic_path
-from fasttune.search.progress import progress_bar
+from fasttune.progress import progress_bar
 
 Case = Mapping[str, Any]
 ORIGIN = ["machine", "versions", "code"]

@@ -71,7 +71,7 @@ def sweep_times(store: Store, learners: list[str], size: int, seed: int) -> pd.D
     if isinstance(learners, str) or set(learners) - set(SEARCHES):
         raise ValueError(f"learners must be a list of some of: {', '.join(SEARCHES)}.")
     cases = [{"learner": name, "size": size, "seed": seed} for name in learners]
-    code = ["experiments/sweeps.py", "search/*.py", "search/sweeps/*.py", "c45/*.py"]
+    code = ["experiments/sweeps.py", "search/*.py", "sweeps/*.py", "c45/*.py"]
     rows = store.rows("sweep-times.csv", time_searches, cases, code).set_index("learner")
     times = rows[["equal scores", "GridSearchCV", "FastGridSearchCV"]]
     return times.assign(**{"speed-up": times["GridSearchCV"] / times["FastGridSearchCV"]})

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from fasttune.files.opening import AnyPath, as_text_stream, lines_of, naming, open_bytes
-from fasttune.files.table import SparseColumns, Table
+from fasttune.tables.cells import Cells, SparseColumns
 
 # A sparse file with no more attributes than this is read like a dense one.
 MAX_DENSE_ATTRIBUTES = 1000
@@ -48,12 +48,12 @@ def read_arff(path: AnyPath, encoding: str | None = None) -> pd.DataFrame:
     return table.frame.reset_index(drop=True)
 
 
-def read_arff_table(path: AnyPath, encoding: str | None = None) -> Table:
+def read_arff_table(path: AnyPath, encoding: str | None = None) -> Cells:
     with naming(path), as_text_stream(open_bytes(path), encoding) as stream:
         return next(arff_batches(stream, None))
 
 
-def arff_batches(stream: TextIO, size: int | None) -> Iterator[Table]:
+def arff_batches(stream: TextIO, size: int | None) -> Iterator[Cells]:
     lines = _content_lines(stream)
     attributes = _read_header(lines)
     first = next(lines, None)
@@ -148,7 +148,7 @@ def _sparse_entries(line: Line, n_attributes: int) -> tuple[np.ndarray, list[str
         distinct = np.unique(columns)
         if 2 * len(distinct) != len(parts) or ((distinct < 0) | (distinct >= n_attributes)).any():
             raise ValueError
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(
             f"line {number} is cut off, or not a sparse row {{index value, ...}} with each index "
             f"once and under {n_attributes}"
@@ -169,14 +169,14 @@ def _dense_row(line: Line, attributes: list[Attribute]) -> list[str]:
     return row
 
 
-def _dense_table(lines: list[Line], attributes: list[Attribute]) -> Table:
+def _dense_table(lines: list[Line], attributes: list[Attribute]) -> Cells:
     numbers = np.array([number for number, _ in lines])
     cells = np.array([_dense_row(line, attributes) for line in lines], dtype=object)
     columns = {a.name: _column(cells[:, i], a, numbers) for i, a in enumerate(attributes)}
-    return Table(pd.DataFrame(columns, index=numbers))
+    return Cells(pd.DataFrame(columns, index=numbers))
 
 
-def _sparse_table(lines: list[Line], attributes: list[Attribute]) -> Table:
+def _sparse_table(lines: list[Line], attributes: list[Attribute]) -> Cells:
     numbers = np.array([number for number, _ in lines])
     entries = [_sparse_entries(line, len(attributes)) for line in lines]
     rows = np.repeat(np.arange(len(lines), dtype=np.int32), [len(v) for _, v in entries])
@@ -200,7 +200,7 @@ def _sparse_table(lines: list[Line], attributes: list[Attribute]) -> Table:
         shape=(len(lines), int(in_matrix.sum())),
     )
     names = [attributes[column].name for column in np.flatnonzero(in_matrix)]
-    return Table(pd.DataFrame(others, index=numbers), SparseColumns(matrix, names))
+    return Cells(pd.DataFrame(others, index=numbers), SparseColumns(matrix, names))
 
 
 def _floats(cells: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TextIO
 
-from fasttune.files.columns import name_key
 from fasttune.files.grid import Row
 from fasttune.files.opening import MAX_LINE_CHARACTERS, lines_of
+from fasttune.tables.names import name_key
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 30_000

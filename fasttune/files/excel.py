@@ -7,18 +7,18 @@ from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fasttune.files.cells import cell_text
-from fasttune.files.columns import listing, name_key
 from fasttune.files.grid import Row, grid_batches
 from fasttune.files.opening import check_archive
-from fasttune.files.table import Table
+from fasttune.tables.cells import Cells
+from fasttune.tables.names import listing, name_key
+from fasttune.tables.parsing import cell_text
 
 MAX_CELLS = 100_000_000
 
 
 def excel_batches(
     stream: IO[bytes], size: int | None, expected: Sequence[str], sheet: str | None
-) -> Iterator[Table]:
+) -> Iterator[Cells]:
     if zipfile.is_zipfile(stream):
         _check_size(zipfile.ZipFile(stream))
     stream.seek(0)

@@ -7,9 +7,9 @@ from typing import IO
 
 import pandas as pd
 
-from fasttune.files.columns import listing
 from fasttune.files.opening import MAX_NESTING, as_text_stream, lines_of, naming
-from fasttune.files.table import Table
+from fasttune.tables.cells import Cells
+from fasttune.tables.names import listing
 
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
@@ -49,7 +49,7 @@ def _check_nesting(parts: tuple[str, ...]) -> None:
 
 def folder_batches(
     names: list[str], open_file: Callable[[str], IO[bytes]], size: int | None, encoding: str | None
-) -> Iterator[Table]:
+) -> Iterator[Cells]:
     if not names:
         raise ValueError("it is empty: there are no files")
     if tables := [name for name in names if name.lower().endswith(TABLE_SUFFIXES)]:
@@ -70,7 +70,7 @@ def folder_batches(
         if labels:
             columns["label"] = [labels[name] for name in batch]
         rows = range(start + 1, start + 1 + len(batch))
-        yield Table(pd.DataFrame(columns, rows, dtype=object), notes=notes)
+        yield Cells(pd.DataFrame(columns, rows, dtype=object), notes=notes)
 
 
 def _labels(names: list[str]) -> dict[str, str]:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fasttune.files.cells import cell_text, tidy
-from fasttune.files.columns import (
+from fasttune.tables.cells import Cells
+from fasttune.tables.names import (
     LABEL_NAMES,
     LIKELY_LABEL_NAMES,
     TEXT_NAMES,
     free_name,
     name_key,
 )
-from fasttune.files.table import Table
+from fasttune.tables.parsing import cell_text, tidy
 
 MAX_COLUMNS = 200_000
 _HEAD_ROWS, _MOST_TITLE_ROWS = 200, 50
@@ -27,7 +27,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+]?\d[-\d.,:/ T]*")
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
 
 
-def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str]) -> Iterator[Table]:
+def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str]) -> Iterator[Cells]:
     head = list(islice((row for row in rows if not _is_blank(row[1])), _HEAD_ROWS))
     if not head:
         raise ValueError("it is empty")
@@ -62,7 +62,7 @@ def grid_batches(rows: Iterator[Row], size: int | None, expected: Sequence[str])
         in_use = [i for i, name in enumerate(header) if name or not _is_blank(cells[:, i])]
         kept = kept or in_use
         frame = pd.DataFrame(cells[:, kept], np.array(numbers), _names(header, kept), dtype=object)
-        table = Table(frame, notes=notes)
+        table = Cells(frame, notes=notes)
         if not set(in_use) <= set(kept):
             table.note("Left out stray cells in a column that has no name.")
         yield table

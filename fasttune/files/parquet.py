@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fasttune.files.table import Table
+from fasttune.tables.cells import Cells
 
 
-def parquet_batches(stream: IO[bytes], size: int | None) -> Iterator[Table]:
+def parquet_batches(stream: IO[bytes], size: int | None) -> Iterator[Cells]:
     try:
         file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
         if not file.metadata.num_rows:
@@ -21,7 +21,7 @@ def parquet_batches(stream: IO[bytes], size: int | None) -> Iterator[Table]:
             frame = batch.to_pandas(types_mapper=_column_type, ignore_metadata=True)
             frame.index = pd.RangeIndex(done + 1, done + 1 + len(frame))
             done += len(frame)
-            yield Table(frame)
+            yield Cells(frame)
     except (pa.ArrowException, OSError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"the Parquet file is cut off or damaged ({reason})") from None

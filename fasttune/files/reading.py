@@ -1,4 +1,4 @@
-"""The one reader: any file, folder or named data set as a `Table`, whole or in batches."""
+"""The one reader: any file, folder or named data set as a `Cells`, whole or in batches."""
 
 import os
 import re
@@ -12,7 +12,6 @@ import pandas as pd
 
 from fasttune.files import folders
 from fasttune.files.arff import arff_batches
-from fasttune.files.cells import decimal_mark
 from fasttune.files.delimited import delimited_rows
 from fasttune.files.grid import grid_batches
 from fasttune.files.opening import (
@@ -24,7 +23,8 @@ from fasttune.files.opening import (
     open_bytes,
 )
 from fasttune.files.records import json_batches
-from fasttune.files.table import SparseColumns, Table
+from fasttune.tables.cells import Cells, SparseColumns
+from fasttune.tables.parsing import decimal_mark
 
 BATCH_ROWS = 10_000
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
@@ -43,7 +43,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     columns: Sequence[str | None] = (),
-) -> Table:
+) -> Cells:
     """Read a file, a folder or a named data set whole.
 
     `columns` are names that the caller expects; they help to find the sheet and the header.
@@ -59,12 +59,12 @@ def read_batches(
     sheet: str | None = None,
     columns: Sequence[str] = (),
     size: int = BATCH_ROWS,
-) -> Iterator[Table]:
+) -> Iterator[Cells]:
     """Read as `read_table` does, `size` rows at a time. Batches share their columns and notes."""
     return _tables(source, _Options(size, encoding, sheet, columns))
 
 
-def _tables(source: AnyPath, options: _Options) -> Iterator[Table]:
+def _tables(source: AnyPath, options: _Options) -> Iterator[Cells]:
     path = Path(source).expanduser()
     if not path.exists():
         yield _named_dataset(os.fspath(source))
@@ -80,7 +80,7 @@ def _tables(source: AnyPath, options: _Options) -> Iterator[Table]:
             yield table
 
 
-def _path_batches(path: Path, options: _Options) -> Iterator[Table]:
+def _path_batches(path: Path, options: _Options) -> Iterator[Cells]:
     if path.is_dir():
         names = folders.without_clutter(folders.files_under(path))
         yield from folders.folder_batches(
@@ -94,7 +94,7 @@ def _path_batches(path: Path, options: _Options) -> Iterator[Table]:
         yield from _stream_batches(stream, name.removesuffix(".gz"), options)
 
 
-def _stream_batches(stream: IO[bytes], name: str, options: _Options) -> Iterator[Table]:
+def _stream_batches(stream: IO[bytes], name: str, options: _Options) -> Iterator[Cells]:
     """Formats are told by how they start, since exports are often misnamed."""
     start = stream.peek(2048)[:2048]  # type: ignore[attr-defined]
     if start.startswith(b"PK\x03\x04") or name.endswith(".zip"):
@@ -118,13 +118,13 @@ def _stream_batches(stream: IO[bytes], name: str, options: _Options) -> Iterator
                 yield from grid_batches(rows, options.size, options.columns)
 
 
-def _workbook_batches(stream: IO[bytes], options: _Options) -> Iterator[Table]:
+def _workbook_batches(stream: IO[bytes], options: _Options) -> Iterator[Cells]:
     from fasttune.files.excel import excel_batches
 
     return excel_batches(stream, options.size, options.columns, options.sheet)
 
 
-def _zip_batches(stream: IO[bytes], options: _Options) -> Iterator[Table]:
+def _zip_batches(stream: IO[bytes], options: _Options) -> Iterator[Cells]:
     archive = zipfile.ZipFile(stream)
     if _WORKBOOK_PARTS.intersection(archive.namelist()):
         yield from _workbook_batches(stream, options)
@@ -140,7 +140,7 @@ def _zip_batches(stream: IO[bytes], options: _Options) -> Iterator[Table]:
         yield from folders.folder_batches(names, archive.open, options.size, options.encoding)
 
 
-def _named_dataset(name: str) -> Table:
+def _named_dataset(name: str) -> Cells:
     from fasttune.files.datasets import DATASETS, dataset_name, load_dataset
 
     if dataset_name(name) is None:
@@ -151,11 +151,11 @@ def _named_dataset(name: str) -> Table:
     dataset = load_dataset(name)
     data, labels = dataset.data, dataset.target.astype(object)
     if isinstance(data, list):
-        table = Table(pd.DataFrame({"text": data, "label": labels}, dtype=object))
+        table = Cells(pd.DataFrame({"text": data, "label": labels}, dtype=object))
     elif isinstance(data, pd.DataFrame):
-        table = Table(pd.concat([data, pd.Series(labels, name="class")], axis=1))
+        table = Cells(pd.concat([data, pd.Series(labels, name="class")], axis=1))
     else:
         names = [f"a_{column}" for column in range(data.shape[1])]
-        table = Table(pd.DataFrame({"class": labels}), SparseColumns(data, names))
+        table = Cells(pd.DataFrame({"class": labels}), SparseColumns(data, names))
     table.frame.index += 1
     return table

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 from fasttune.files.opening import MAX_LINE_CHARACTERS, MAX_NESTING
-from fasttune.files.table import Table
+from fasttune.tables.cells import Cells
 
 MAX_KEYS = 10_000
 _CHUNK = 2**20
@@ -19,7 +19,7 @@ _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 Record = dict[str, Any]
 
 
-def json_batches(stream: TextIO, size: int | None) -> Iterator[Table]:
+def json_batches(stream: TextIO, size: int | None) -> Iterator[Cells]:
     # Every batch has every column, though a key may first appear in the last record.
     keys = None
     if size is not None and stream.seekable():
@@ -29,7 +29,7 @@ def json_batches(stream: TextIO, size: int | None) -> Iterator[Table]:
     while batch := list(islice(records, size)):
         keys = keys or _keys(iter(batch))
         columns = {key: [record.get(key) for record in batch] for key in keys}
-        yield Table(pd.DataFrame(columns, range(done + 1, done + 1 + len(batch)), dtype=object))
+        yield Cells(pd.DataFrame(columns, range(done + 1, done + 1 + len(batch)), dtype=object))
         done += len(batch)
     if not done:
         raise ValueError("it is empty: there are no records")

@@ -20,8 +20,8 @@ import numpy as np
 import pandas as pd
 
 from fasttune.files.atomic import atomic_path
-from fasttune.files.cells import as_text, cell_text
 from fasttune.files.opening import AnyPath
+from fasttune.tables.parsing import as_text, cell_text
 
 Write = Callable[[pd.DataFrame], None]
 

@@ -19,15 +19,15 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
 from fasttune.labels import refuse_missing_labels
+from fasttune.progress import progress_bar
 from fasttune.search.fitting import Problem, Split
 from fasttune.search.folds import evaluate
 from fasttune.search.jobs import Workers
 from fasttune.search.plan import configured, plan
-from fasttune.search.progress import progress_bar
 from fasttune.search.results import Outcome, Results
 from fasttune.search.scoring import SINGLE, Scoring
-from fasttune.search.sweep import Setting
 from fasttune.search.text_folds import evaluate_texts, is_text_sweep
+from fasttune.sweeps.protocol import Setting
 from fasttune.text.classifier import BM25KNNClassifier
 from fasttune.text.inputs import as_texts
 

@@ -17,7 +17,7 @@ from sklearn.utils import _safe_indexing, indexable  # The first is public, desp
 from fasttune.search.plan import Group, Step, configured, one_by_one, reassembled
 from fasttune.search.results import Outcome
 from fasttune.search.scoring import Rows, Scoring, SweepFailed
-from fasttune.search.sweep import CannotShare, SweepFit
+from fasttune.sweeps.protocol import CannotShare, SweepFit
 
 
 class Split(NamedTuple):

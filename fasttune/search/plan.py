@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fasttune.search.scoring import Scoring
-from fasttune.search.sweep import CannotShare, Setting, SweepFit, find_sweep
+from fasttune.sweeps.protocol import CannotShare, Setting, SweepFit, find_sweep
 
 _BY_VALUE = (int, float, str, bool, type(None))
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from fasttune.search.scoring import SINGLE
-from fasttune.search.sweep import Setting
+from fasttune.sweeps.protocol import Setting
 
 
 class Outcome(NamedTuple):

@@ -12,9 +12,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, check_scoring, make_scorer
 from sklearn.utils import Tags, get_tags
 
-from fasttune.search.counted import Metric, Tally, counted_metric
-from fasttune.search.direct import direct_scorer
-from fasttune.search.sweep import CannotShare, Predictor
+from fasttune.metrics.counted import Metric, Tally, counted_metric
+from fasttune.metrics.direct import direct_scorer
+from fasttune.sweeps.protocol import CannotShare, Predictor
 
 SINGLE = "score"  # scikit-learn's name for the only metric
 _MadeScorer = type(make_scorer(accuracy_score))

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.search.counted import Metric, Tally
+from fasttune.metrics.counted import Metric, Tally
 from fasttune.search.fitting import Problem, Split
 from fasttune.search.folds import evaluate
 from fasttune.search.jobs import Job, Workers
 from fasttune.search.plan import Group, configured, identity
 from fasttune.search.results import Outcome
-from fasttune.search.sweeps.bm25 import lay_out
+from fasttune.sweeps.bm25 import lay_out
 from fasttune.text.classifier import BM25KNNClassifier, check_parameters, find_winners
 from fasttune.text.index import Documents, as_documents, build_index, take
 from fasttune.text.neighbors import Searcher

@@ -74,7 +74,7 @@ class Searcher:
     most_terms: int
 
     @classmethod
-    def build(cls, index: Index, k1: np.ndarray, b: np.ndarray, n_neighbors: int) -> "Searcher":
+    def build(cls, index: Index, k1: np.ndarray, b: np.ndarray, n_neighbors: int) -> Searcher:
         """Prepare to find up to `n_neighbors` neighbours at each (k1[i], b[i])."""
         points = make_points(k1, b)
         n_neighbors = min(n_neighbors, len(index.relative_lengths))

@@ -18,7 +18,7 @@ from fasttune.bandit.workers import ONE_THREAD
 T = TypeVar("T")
 
 
-def isolated(function: Callable[..., T], *args: Any, own_core: bool = False) -> T:
+def isolated[T](function: Callable[..., T], *args: Any, own_core: bool = False) -> T:
     """`function(*args)` in a new process, which ends when it returns, whatever else still runs."""
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -35,7 +35,7 @@ def isolated(function: Callable[..., T], *args: Any, own_core: bool = False) -> 
         return pickle.loads(exchange.read_bytes())
 
 
-def until(seconds: float, clock: Callable[[], float], items: Iterable[T]) -> list[T]:
+def until[T](seconds: float, clock: Callable[[], float], items: Iterable[T]) -> list[T]:
     """The items that arrive within `seconds`. Native code cannot be interrupted, so the work goes
     on in a thread: call this under `isolated`."""
     arrived: list[T] = []

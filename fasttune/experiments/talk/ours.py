@@ -13,11 +13,11 @@ from fasttune.bandit.default_arms import table_arms
 from fasttune.bandit.folds import stratified_splits
 from fasttune.bandit.policies import MaxUCB, RisingBandits, RoundRobin
 from fasttune.bandit.search import BanditSearchCV
-from fasttune.bandit.table import Columns
 from fasttune.experiments.talk.isolation import isolated
 from fasttune.experiments.talk.problem import N_FOLDS
 from fasttune.experiments.talk.runs import Finished, run_rows
 from fasttune.experiments.talk.splits import Split, load_split
+from fasttune.tables.columns import Columns
 
 Arms = dict[str, Arm]
 SIX = "six learners"
@@ -67,7 +67,7 @@ def search(split: Split, seed: int, budget: float, variant: str) -> pd.DataFrame
     found = BanditSearchCV(budget, random_state=seed, **options).fit(split.X, split.y)
     wall = perf_counter() - start
     done = found.history_[found.history_["status"] == "complete"]
-    trials = map(Finished, done["elapsed"], 1 - done["score"], done["arm"])
+    trials = map(Finished, done["elapsed"], 1 - done["score"], done["arm"], strict=False)
     return run_rows(
         trials, wall, found.predict(split.X_test), split, f"fasttune {version('fasttune')}"
     )

@@ -11,9 +11,9 @@ import numpy as np
 
 from fasttune.bandit.folds import Folds, stratified_splits
 from fasttune.bandit.space import Setting
-from fasttune.bandit.table import Columns
 from fasttune.bandit.talk_arms import error_rate, talk_arms
 from fasttune.experiments.talk.splits import Split
+from fasttune.tables.columns import Columns
 
 N_FOLDS = 5
 LEARNERS = tuple(talk_arms())

@@ -1,0 +1,74 @@
+"""Simple models to hold a tuned one against."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+
+from fasttune.metrics.intervals import Answers
+
+MAJORITY = "Majority class"
+UNTUNED_KNN = "Untuned BM25-kNN"
+UNTUNED_FOREST = "Untuned random forest"
+LINEAR = "Linear model on TF-IDF"
+# A linear model's pass visits every stored count once for each class. Five passes score within
+# 0.003 of fifteen or more on four corpora, so large inputs get no more.
+_VISITS, _FEWEST_PASSES, _MOST_PASSES = 10**8, 5, 100
+_MOST_WEIGHTS = 20_000_000  # Classes × words; past it the rarest words are left out.
+_MOST_LEAF_CELLS = 200_000  # Rows × classes per tree; past it each tree draws fewer rows.
+_BATCH = 10_000
+
+
+def majority(labels: np.ndarray, n_rows: int, n_classes: int) -> Answers:
+    """The most frequent training class for every row, with the class shares as probabilities."""
+    shares = np.bincount(labels, minlength=n_classes) / len(labels)
+    return Answers(np.full(n_rows, shares.argmax()), np.broadcast_to(shares, (n_rows, n_classes)))
+
+
+def linear(
+    counts: Any, labels: np.ndarray, queries: Any, with_probabilities: bool
+) -> Answers | None:
+    """An untuned linear SVM on TF-IDF, or logistic regression where probabilities are scored.
+
+    None where it would outlast the search, whose time grows with the rows and not the classes.
+    """
+    n_classes = len(np.unique(labels))
+    visits = counts.nnz * n_classes
+    if visits > 2 * _VISITS and n_classes > len(labels) / 2_000:
+        return None
+    passes = min(max(_VISITS // visits, _FEWEST_PASSES), _MOST_PASSES)
+    # L-BFGS keeps some twenty copies of the weights.
+    room = _MOST_WEIGHTS // (10 if with_probabilities else 1) // n_classes
+    df = np.bincount(counts.indices, minlength=counts.shape[1])
+    words = np.sort(np.argsort(-df, kind="stable")[: min(room, np.count_nonzero(df))])
+    tfidf = TfidfTransformer(sublinear_tf=True)
+    if with_probabilities:
+        model = LogisticRegression(C=10, max_iter=10 * passes)
+    else:
+        model = LinearSVC(tol=0.1, dual=True, max_iter=passes)
+    with warnings.catch_warnings(action="ignore"):
+        model.set_params(random_state=0).fit(tfidf.fit_transform(counts[:, words]), labels)
+    queries = tfidf.transform(queries[:, words])
+    batches = (queries[start : start + _BATCH] for start in range(0, queries.shape[0], _BATCH))
+    predicted = np.concatenate([model.predict(batch) for batch in batches])
+    return Answers(predicted, model.predict_proba(queries) if with_probabilities else None)
+
+
+def forest(X: Any, labels: np.ndarray, queries: Any, n_jobs: int | None) -> Answers:
+    """scikit-learn's default random forest, on any table that the bandit can read."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    from fasttune.tables.columns import Columns
+    from fasttune.tables.encoders import Preparation
+
+    columns, table = Columns.learn(X)
+    classes, numbers = np.unique(labels, return_inverse=True)
+    preparation = Preparation.learn("ordinal", table, numbers)
+    drawn = min(len(labels), max(_MOST_LEAF_CELLS // len(classes), 1))
+    model = RandomForestClassifier(max_samples=drawn, n_jobs=n_jobs, random_state=0)
+    model.fit(preparation.apply(table), numbers)
+    shares = model.predict_proba(preparation.apply(columns.encode(queries)))
+    return Answers(classes[shares.argmax(axis=1)], shares)

@@ -1,0 +1,128 @@
+"""`fasttune predict`: label a file of any length, a batch of rows at a time."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fasttune.commands.confidence import confidence
+from fasttune.commands.explaining import explain_rows
+from fasttune.commands.labelling import label_rows, reads_texts
+from fasttune.commands.paths import FILES, refuse_to_replace
+from fasttune.commands.waiting import stopwatch, wait_for
+from fasttune.commands.wording import count
+from fasttune.files.reading import read_batches
+from fasttune.files.writing import open_writer
+from fasttune.persistence import load_with_extras
+from fasttune.tables.cells import Cells
+from fasttune.tables.names import choose_texts, free_name
+from fasttune.tables.schema import Schema, text_schema
+from fasttune.text.classifier import BM25KNNClassifier
+
+UNRELATED = "no_shared_words"
+_COUNTER = "{desc}: {n:,} rows in {elapsed}"
+log = logging.getLogger("fasttune")
+
+
+@dataclass
+class Labeller:
+    """A model, with what `tune` or `select` stored beside it."""
+
+    model: Any
+    extras: dict[str, Any]
+
+    def __call__(self, X: Any, explain: bool = False) -> pd.DataFrame:
+        """The columns that `predict` adds, for a list of texts or a table."""
+        predicted, evidence = label_rows(self.model, X)
+        added: dict[str, Any] = {
+            "prediction": predicted,
+            "confidence": confidence(evidence, self.extras.get("confidence")),
+        }
+        if reads_texts(self.model):
+            added[UNRELATED] = evidence.unrelated
+        if explain:
+            added |= explain_rows(self.model, X, predicted, self.extras)
+        return pd.DataFrame(added)
+
+
+def predict_file(
+    model: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    text: Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
+    explain: bool = False,
+    n_jobs: int | None = -1,
+) -> None:
+    """Write the rows of `data` with their predictions to `out`, or as CSV to standard output."""
+    path = Path(model, FILES[0]) if Path(model).is_dir() else Path(model)
+    if out is not None:
+        refuse_to_replace(out, data, path)
+    labeller = _load(path, explain, n_jobs)
+    if text and not reads_texts(labeller.model):
+        raise ValueError("--text is for a model of texts. This one finds its columns by name.")
+    stored = None if text else labeller.extras.get("schema")
+    schema = Schema.from_json(stored) if stored else None
+    n_rows = n_unrelated = 0
+    notes: list[str] = []
+    # Rows on the screen show the progress themselves.
+    show = False if out is None and sys.stdout.isatty() else None
+    with open_writer(out) as write, stopwatch("Labelling", _COUNTER, show) as counter:
+        for batch in read_batches(data, encoding, sheet, columns=schema.names if schema else text):
+            schema = schema or text_schema(choose_texts(batch, text))
+            added = wait_for(counter, labeller, _inputs(schema, batch), explain)
+            write(_beside(batch, added))
+            n_rows, notes = n_rows + len(batch), batch.notes
+            n_unrelated += np.sum(added.get(UNRELATED, 0))
+            counter.update(len(batch))
+    if labeller.extras.get("confidence") is None:
+        notes.append("This model has no calibration: confidence is its own probability.")
+    if n_unrelated:
+        notes.append(
+            f"{count(n_unrelated, 'row')} shared no word with any training text, so the "
+            f"prediction is a guess. See the column {UNRELATED}."
+        )
+    for note in notes:
+        log.info("Note: %s", note)
+    if out is not None:
+        log.info("Wrote %s to %s", count(n_rows, "row"), out)
+
+
+def _load(path: Path, explain: bool, n_jobs: int | None) -> Labeller:
+    model, extras = load_with_extras(path, skip=[] if explain else ["excerpts", "file_rows"])
+    model = getattr(model, "best_estimator_", model)
+    if "schema" not in extras and not reads_texts(model):
+        raise ValueError(
+            f"{path} was saved from Python and does not say how to read a file's columns. "
+            "Use load_model, or make the model with `fasttune select`."
+        )
+    if isinstance(model, BM25KNNClassifier):
+        model.set_params(n_jobs=n_jobs)
+    elif explain:
+        raise ValueError("--explain needs a nearest-neighbour model, as `fasttune tune` makes.")
+    return Labeller(model, extras)
+
+
+def _inputs(schema: Schema, batch: Cells) -> Any:
+    try:
+        return schema.apply(batch)
+    except ValueError as error:
+        remedy = "; name the column of texts with --text" if schema.joined else ""
+        raise ValueError(f"{error}{remedy}") from None
+
+
+def _beside(batch: Cells, added: pd.DataFrame) -> pd.DataFrame:
+    """The input's columns, untouched, and then the new ones."""
+    names = {name: free_name(batch.frame, name) for name in added}
+    for name, free in names.items():
+        if free != name:
+            batch.note(f"The file has a column {name!r} already, so the new one is {free!r}.")
+    return pd.concat([batch.frame.reset_index(drop=True), added.rename(columns=names)], axis=1)

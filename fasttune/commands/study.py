@@ -1,0 +1,146 @@
+"""What `tune` and `select` share: the rows, their splits, the scores and the report."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fasttune.commands import baselines
+from fasttune.commands.assessment import assess
+from fasttune.commands.confidence import Evidence
+from fasttune.commands.examples import Source, load_examples
+from fasttune.commands.labelling import label_rows
+from fasttune.commands.notes import notes_on_copies, notes_on_split, notes_on_wordless
+from fasttune.commands.waiting import patiently, wait_for
+from fasttune.metrics.intervals import (
+    FOR_ONE_CLASS,
+    Answers,
+    Estimate,
+    check_scorable,
+    check_scoring_name,
+    estimate,
+    needs_probabilities,
+)
+from fasttune.progress import progress_bar
+from fasttune.report.page import Report
+from fasttune.tables.splits import number_rows, number_texts, plan_splits
+from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.text.tokens import count_terms
+
+log = logging.getLogger("fasttune")
+
+
+class Study:
+    """Labelled rows, tokenised and split once, and what each method scored on the held-out ones."""
+
+    def __init__(
+        self,
+        source: Source,
+        scoring: str,
+        folds: int,
+        seed: int,
+        texts_only: bool,
+        stop_words: str | None = None,
+    ) -> None:
+        check_scoring_name(scoring)
+        if folds < 2:
+            raise ValueError(f"--folds must be 2 or more, not {folds}.")
+        self.scoring = scoring
+        self.notes: list[str] = []
+        self.estimates: dict[str, Estimate] = {}
+        self.examples = examples = patiently("Reading", load_examples, source, texts_only)
+        self.labels, self.n_classes = examples.labels, len(examples.classes)
+        copies = patiently("Counting words", self._number_copies, stop_words)
+        self.plan = plan_splits(self.labels, copies, examples.groups, examples.is_test, folds, seed)
+        train, test = self.labels[self.plan.train], self.labels[self.plan.test]
+        if train.min() == train.max():
+            raise ValueError(
+                f"Once rows are held out, only {examples.classes[train[0]]!r} is left to learn "
+                "from. Each class needs several different rows, in several groups."
+            )
+        parts = (train[rows] for fold in self.plan.folds for rows in fold)
+        check_scorable(scoring, [test, *parts], self.n_classes)
+        # The notes come last, so that a refusal stands alone.
+        self.note(examples.notes)
+        if copies is not None:
+            self.note(notes_on_copies(examples, copies))
+        self.note(notes_on_split(examples, self.plan, folds))
+        if scoring in (*FOR_ONE_CLASS, "average_precision") and self.n_classes == 2:
+            self.note([f"{scoring} takes {examples.classes[-1]!r} as the positive class."])
+
+    def _number_copies(self, stop_words: str | None) -> np.ndarray | None:
+        examples = self.examples
+        if (texts := examples.texts()) is None:
+            return number_rows(examples.X)
+        self.counts = count_terms(texts, stop_words=stop_words)[0]
+        if examples.schema.joined:
+            if not self.counts[: examples.n_own].nnz:
+                raise ValueError("No text holds a word. Name the column of texts with --text.")
+            examples.notes += notes_on_wordless(examples, np.diff(self.counts.indptr) == 0)
+        return number_texts(texts, self.counts)
+
+    def note(self, sentences: Iterable[str]) -> None:
+        """Say these now, and again in the report."""
+        for sentence in sentences:
+            self.notes.append(sentence)
+            log.info("Note: %s", sentence)
+
+    def score(self, method: str, answers: Answers) -> None:
+        """Record a method's answers for the held-out rows."""
+        test = self.plan.test
+        self.estimates[method] = estimate(
+            self.scoring, answers, self.labels[test], self.plan.units[test], self.n_classes
+        )
+
+    def score_model(self, method: str, model: Any, X: Any) -> tuple[np.ndarray, Evidence]:
+        """Record a fitted model's answers for X, the held-out rows, and return them."""
+        with progress_bar(len(self.plan.test), method) as bar:
+            predicted, evidence = wait_for(bar, label_rows, model, X, bar.update)
+            wanted = needs_probabilities(self.scoring)
+            shares = wait_for(bar, model.predict_proba, X) if wanted else None
+        if predicted.dtype.kind in "OU":
+            predicted = np.searchsorted(self.examples.classes, predicted)
+        self.score(method, Answers(predicted, shares))
+        return predicted, evidence
+
+    def score_baselines(self, n_jobs: int | None) -> None:
+        """Record the untuned models that suit the data, and the majority class."""
+        train, test = self.plan.train, self.plan.test
+        labels = self.labels[train]
+        if self.examples.schema.joined:
+            counts, queries = self.counts[train], self.counts[test]
+            untuned = BM25KNNClassifier(n_jobs=n_jobs)
+            self.score_model(baselines.UNTUNED_KNN, untuned.fit(counts, labels), queries)
+            del untuned
+            method, wanted = baselines.LINEAR, needs_probabilities(self.scoring)
+            answers = patiently(method, baselines.linear, counts, labels, queries, wanted)
+        else:
+            method, take = baselines.UNTUNED_FOREST, self.examples.take
+            answers = patiently(method, baselines.forest, take(train), labels, take(test), n_jobs)
+        if answers:
+            self.score(method, answers)
+        else:
+            self.note([f"{method} is not shown: with so many classes it would take too long."])
+        self.score(baselines.MAJORITY, baselines.majority(labels, len(test), self.n_classes))
+
+    def report(self, predicted: np.ndarray, confidence: np.ndarray, **found: Any) -> Report:
+        """Everything that the page shows, given the chosen model's held-out predictions."""
+        examples, test = self.examples, self.plan.test
+        return Report(
+            name=str(examples.source.data),
+            label_column=examples.label_column,
+            columns=examples.schema.names,
+            rows=examples.n_own,
+            classes=examples.classes[np.unique(self.labels[: examples.n_own])].tolist(),
+            train_rows=len(self.plan.train),
+            test_rows=len(test),
+            scoring=self.scoring,
+            assessment=assess(examples, test, predicted, confidence, self.estimates),
+            notes=self.notes,
+            **found,
+        )
+
+    def extras(self, confidence_weights: list[float] | None) -> dict[str, Any]:
+        """What `predict` needs beside the model."""
+        return {"schema": self.examples.schema.to_json(), "confidence": confidence_weights}

@@ -1,0 +1,142 @@
+"""`fasttune tune`: the best BM25-kNN for a file of labelled texts."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fasttune.commands.assessment import excerpt
+from fasttune.commands.baselines import LINEAR, UNTUNED_KNN
+from fasttune.commands.confidence import ENOUGH_ROWS, confidence, fit_confidence, join_evidence
+from fasttune.commands.examples import Source
+from fasttune.commands.grid import complete_grid, notes_on_edges
+from fasttune.commands.labelling import label_rows
+from fasttune.commands.outcome import Outcome
+from fasttune.commands.study import Study
+from fasttune.commands.waiting import patiently
+from fasttune.commands.wording import count
+from fasttune.metrics.intervals import clearly_ahead
+from fasttune.search.cv import FastGridSearchCV
+from fasttune.tables.splits import Split
+from fasttune.text.classifier import BM25KNNClassifier
+
+TUNED = "Tuned BM25-kNN"
+log = logging.getLogger("fasttune")
+
+
+def tune(
+    source: Source,
+    grid: Mapping[str, Any] | None = None,
+    *,
+    scoring: str = "f1_macro",
+    folds: int = 5,
+    stop_words: str | None = None,
+    n_jobs: int | None = -1,
+    seed: int = 0,
+) -> Outcome:
+    """Search the grid on the training rows, judge the winner on held-out ones, and refit on all.
+
+    `grid` replaces the default values of the parameters that it names.
+    """
+    grid = complete_grid(grid)
+    study = Study(source, scoring, folds, seed, texts_only=True, stop_words=stop_words)
+    plan = study.plan
+    counts, labels = study.counts[plan.train], study.labels[plan.train]
+    settings = count(math.prod(map(len, grid.values())), "setting")
+    log.info(
+        "Trying %s in %d folds of %s; %s more are held out.",
+        settings,
+        len(plan.folds),
+        count(len(plan.train), "row"),
+        f"{len(plan.test):,}",
+    )
+    search = FastGridSearchCV(
+        BM25KNNClassifier(),
+        grid,
+        scoring=scoring,
+        cv=plan.folds,
+        refit=False,
+        n_jobs=n_jobs,
+        error_score="raise",
+    ).fit(counts, labels)
+    study.note(notes_on_edges(grid, search.cv_results_, search.best_index_))
+
+    log.info("Scoring the best setting and the baselines on the held-out rows.")
+    model = BM25KNNClassifier(**search.best_params_, stop_words=stop_words, n_jobs=n_jobs)
+    weights = patiently("Calibrating", _calibrate, model, counts, labels, plan.folds)
+    held_out = study.counts[plan.test]
+    predicted, evidence = study.score_model(TUNED, model.fit(counts, labels), held_out)
+    extras = study.extras(weights) | patiently("Fitting on all rows", _refit, model, study)
+    study.score_baselines(n_jobs)
+    study.note(_notes_on_gain(study, search))
+    report = study.report(
+        predicted,
+        confidence(evidence, weights),
+        best_params={name: search.best_params_[name] for name in grid},
+        cv_score=search.best_score_,
+        search=search,
+        searched=f"{settings} in {len(plan.folds)} folds",
+        **_advice(study),
+    )
+    return Outcome(model, extras, _results(search.cv_results_, list(grid)), report)
+
+
+def _calibrate(
+    model: BM25KNNClassifier, counts: Any, labels: np.ndarray, folds: list[Split]
+) -> list[float]:
+    """Learn confidence from the training rows, each predicted by the folds that lack it."""
+    evidence, right, room = [], [], ENOUGH_ROWS
+    for fitted, scored in folds:
+        scored = np.random.default_rng(0).permutation(scored)[:room]
+        predicted, found = label_rows(model.fit(counts[fitted], labels[fitted]), counts[scored])
+        evidence.append(found)
+        right.append(predicted == labels[scored])
+        if not (room := room - len(scored)):
+            break
+    return fit_confidence(join_evidence(evidence), np.concatenate(right))
+
+
+def _refit(model: BM25KNNClassifier, study: Study) -> dict[str, Any]:
+    """Fit on all the data's rows, but not a test file's. Returns what `--explain` shows."""
+    examples, own = study.examples, study.examples.n_own
+    model.set_params(n_jobs=None).fit(examples.X[:own], examples.classes[study.labels[:own]])
+    excerpts = [excerpt(text) for text in examples.X[:own]]
+    return {"excerpts": excerpts, "file_rows": examples.file_rows[:own]}
+
+
+def _notes_on_gain(study: Study, search: FastGridSearchCV) -> Iterator[str]:
+    tuned, untuned = study.estimates[TUNED], study.estimates[UNTUNED_KNN]
+    if not untuned.score > tuned.score:
+        return
+    lead = "clearly ahead" if clearly_ahead(untuned, tuned) else "ahead by no more than chance"
+    note = f"On the held-out rows the untuned setting is {lead}."
+    defaults, results = BM25KNNClassifier().get_params(), search.cv_results_
+    for setting, score in zip(results["params"], results["mean_test_score"], strict=True):
+        if setting.items() <= defaults.items():
+            note += f" In the folds it scored {score:.4f}, against {search.best_score_:.4f}."
+    yield note
+
+
+def _advice(study: Study) -> dict[str, str]:
+    ours, linear = study.estimates[TUNED], study.estimates.get(LINEAR)
+    if linear is None or not linear.score > ours.score:
+        return {}
+    lead = "does better" if clearly_ahead(linear, ours) else "is ahead, perhaps by chance"
+    scoring = "" if study.scoring == "f1_macro" else f" --scoring {study.scoring}"
+    return {
+        "advice": f"Here a linear model {lead}. To tune and blend several learners, run:",
+        "command": f"fasttune select {study.examples.source.as_arguments()}{scoring}",
+    }
+
+
+def _results(results: dict[str, Any], names: list[str]) -> pd.DataFrame:
+    """One row for each setting, best first."""
+    columns = {"rank": results["rank_test_score"]}
+    columns |= {name: np.asarray(results[f"param_{name}"]) for name in names}
+    columns |= {"mean_score": results["mean_test_score"], "std_score": results["std_test_score"]}
+    folds = (results[key] for key in results if key.startswith("split"))
+    columns |= {f"fold_{number}": scores for number, scores in enumerate(folds, 1)}
+    return pd.DataFrame(columns).sort_values("rank", kind="stable", ignore_index=True)

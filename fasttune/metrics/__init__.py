@@ -1,0 +1,1 @@
+"""Scores from recorded answers, and their intervals."""

@@ -1,0 +1,107 @@
+"""Any of scikit-learn's classification scores of recorded predictions, with an interval."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+from sklearn import config_context
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from fasttune.metrics.recorded import Recorded
+
+FOR_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
+_OF_LABELS = ("accuracy", "balanced_accuracy", "matthews", *FOR_ONE_CLASS)
+_OF_PROBABILITIES = ("roc_auc", "average_precision", "neg_log_loss", "neg_brier_score")
+_NOT_SHARES = ("matthews", "neg_")  # All the others lie between 0 and 1.
+_BLOCKS = 20
+
+
+class Answers(NamedTuple):
+    """What a model said about some rows."""
+
+    labels: np.ndarray  # (rows,) class numbers
+    probabilities: np.ndarray | None = None  # (rows, classes), where the score needs them
+
+
+class Estimate(NamedTuple):
+    """A score, its 95% interval, and the scores without each block of rows in turn."""
+
+    score: float
+    low: float
+    high: float
+    replicates: np.ndarray
+
+
+def needs_probabilities(scoring: str) -> bool:
+    """Whether the named score reads probabilities, not labels."""
+    return scoring.startswith(_OF_PROBABILITIES)
+
+
+def check_scoring_name(scoring: str) -> None:
+    """Refuse a name that is not one of scikit-learn's scores for classifiers."""
+    names = [
+        name
+        for name in get_scorer_names()
+        if name.startswith(_OF_LABELS + _OF_PROBABILITIES) and not name.endswith("_samples")
+    ]
+    if scoring not in names:
+        raise ValueError(f"Unknown --scoring {scoring!r}. Choose from: {', '.join(names)}.")
+
+
+def check_scorable(scoring: str, parts: list[np.ndarray], n_classes: int) -> None:
+    """Refuse, before any search, a score that is undefined on one of these sets of labels."""
+    if scoring in (*FOR_ONE_CLASS, "roc_auc") and n_classes > 2:
+        remedy = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
+        raise ValueError(
+            f"--scoring {scoring} is for two classes, and there are {n_classes}. Use {remedy}."
+        )
+    if needs_probabilities(scoring) and any(len(np.unique(part)) < n_classes for part in parts):
+        raise ValueError(
+            f"--scoring {scoring} needs every class in every fold and in the held-out rows, "
+            "and some classes are too rare for that. Use f1_macro or accuracy."
+        )
+
+
+def estimate(
+    scoring: str, answers: Answers, truth: np.ndarray, units: np.ndarray, n_classes: int
+) -> Estimate:
+    """Score the answers, with a jackknife interval over blocks of whole `units`.
+
+    Rows of one unit (a group, or copies of a text) are not independent, so they leave together.
+    A score between 0 and 1 gets Wilson's interval at the sample size that its variance implies,
+    which stays in range and is not empty at a perfect score.
+    """
+    scorer, model = get_scorer(scoring), Recorded(np.arange(n_classes), *answers)
+    unique, numbers = np.unique(units, return_inverse=True)
+    n_blocks = min(_BLOCKS, len(unique))
+    score = _score(scorer, model, truth, np.arange(len(truth)))
+    kept = (np.flatnonzero(numbers % n_blocks != block) for block in range(n_blocks))
+    replicates = np.array([_score(scorer, model, truth, rows) for rows in kept])
+    margin = _margin(replicates)
+    if scoring.startswith(_NOT_SHARES) or np.isnan(margin):
+        return Estimate(score, score - margin, score + margin, replicates)
+    spread = score * (1 - score)
+    z2_over_n = margin**2 / spread if min(margin, spread) > 1e-12 else 1.96**2 / len(unique)
+    centre = (score + z2_over_n / 2) / (1 + z2_over_n)
+    half = np.sqrt(z2_over_n * spread + z2_over_n**2 / 4) / (1 + z2_over_n)
+    return Estimate(score, max(centre - half, 0.0), min(centre + half, 1.0), replicates)
+
+
+def clearly_ahead(first: Estimate, second: Estimate) -> bool:
+    """Whether, on the same rows, `first` leads by more than chance would explain."""
+    return bool(first.score - second.score > _margin(first.replicates - second.replicates))
+
+
+def _margin(replicates: np.ndarray) -> float:
+    n = len(replicates)
+    return float(stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * replicates.var()))
+
+
+def _score(scorer: Any, model: Recorded, truth: np.ndarray, rows: np.ndarray) -> float:
+    """The score on some rows, or NaN where they leave it undefined."""
+    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
+        try:
+            return float(scorer(model.take(rows), None, truth[rows]))
+        except ValueError:
+            return np.nan

@@ -1,0 +1,98 @@
+"""Saved models: one zip of JSON and arrays, with no pickle in it. See docs/files.md."""
+
+import json
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fasttune.files.atomic import atomic_path
+from fasttune.files.opening import AnyPath, check_archive
+from fasttune.persistence.manifest import Unreadable, make_manifest, read_manifest, what_it_holds
+from fasttune.persistence.values import CannotSave, Writer, read_value
+
+__all__ = ["load_model", "load_with_extras", "save_model", "what_it_holds"]
+
+
+def save_model(model: Any, path: AnyPath, extras: Mapping[str, Any] | None = None) -> str:
+    """Write a fitted estimator to one file, which replaces an earlier one only when it is whole.
+
+    `extras` are plain values and arrays for `load_with_extras`. Returns a sentence on what of the
+    training data the file holds. Raises ValueError if the model holds code, such as a tokenizer of
+    your own, or a type that `load_model` would not trust.
+    """
+    if isinstance(model, str | Path):
+        raise TypeError("save_model takes the model first and then the path.")
+    _check_fitted(model)
+    writer, extras = Writer(), extras or {}
+    try:
+        values = {"model.json": writer.encode(model)}
+        values |= {f"extras/{name}.json": writer.encode(item) for name, item in extras.items()}
+    except CannotSave as error:
+        raise ValueError(f"This {type(model).__name__} cannot be saved: {error}.") from None
+    manifest = make_manifest(model, list(extras), writer.has_foreign)
+    members = {"manifest.json": json.dumps(manifest, indent=1).encode()}
+    members |= {name: json.dumps(v, separators=(",", ":")).encode() for name, v in values.items()}
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, content in (members | writer.members).items():
+            # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                if isinstance(content, bytes):
+                    member.write(content)
+                else:
+                    np.lib.format.write_array(member, content, allow_pickle=False)
+    return manifest["holds"]
+
+
+def load_model(path: AnyPath) -> Any:
+    """Read what `save_model`, `fasttune tune` or `fasttune select` wrote. It runs no code from it.
+
+    Raises ValueError, naming the cause, for a file that is damaged, foreign or too new, or that
+    needs another version of scikit-learn.
+    """
+    return _load(path, None)[0]
+
+
+def load_with_extras(path: AnyPath, skip: Collection[str] = ()) -> tuple[Any, dict[str, Any]]:
+    """The model and the extras that were saved with it, but for those named in `skip`."""
+    return _load(path, skip)
+
+
+def _load(path: AnyPath, skip: Collection[str] | None) -> tuple[Any, dict[str, Any]]:
+    with open(path, "rb") as file:
+        try:
+            _check_start(file)
+            archive = zipfile.ZipFile(file)
+            manifest = read_manifest(archive)
+            check_archive(archive)
+            model = read_value(archive, "model.json")
+            _check_fitted(model)
+            names = [] if skip is None else [n for n in manifest["extras"] if n not in skip]
+            return model, {name: read_value(archive, f"extras/{name}.json") for name in names}
+        except Unreadable as error:
+            raise ValueError(f"{path} {error}.") from None
+        except Exception as error:  # Damage can surface as any error, in any library.
+            reason = str(error).partition("\n")[0][:200] or type(error).__name__
+            raise ValueError(
+                f"{path} is cut off or damaged ({reason}). Copy or save the model again."
+            ) from error
+
+
+def _check_fitted(model: Any) -> None:
+    if not hasattr(model, "cv_results_"):  # A search without a refit has only its results.
+        check_is_fitted(model)
+
+
+def _check_start(file: IO[bytes]) -> None:
+    start = file.read(4)
+    if not start:
+        raise Unreadable("is empty, not a fasttune model")
+    if start.startswith(b"\x80"):
+        raise Unreadable(
+            "is a pickle, which could run code, and not a fasttune model. Write one with save_model"
+        )
+    if not b"PK\x03\x04".startswith(start):
+        raise Unreadable("is not a fasttune model")

@@ -1,0 +1,272 @@
+"""Nearest neighbours: one long list per query holds the list for every smaller `n_neighbors`.
+
+That fails where neighbours tie at the cut, since scikit-learn's choice among them depends on
+`n_neighbors`. Wherever that choice could change an answer, scikit-learn is asked to make it.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import check_array
+from sklearn.utils.extmath import weighted_mode
+
+from fasttune.compiling import inlined, kernel
+from fasttune.sweeps.checks import is_count, require_method, require_one_target
+from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, register_sweep
+
+# Metrics on which every search is exact, and a distance depends on its two rows alone.
+_METRICS = (
+    *("minkowski", "euclidean", "l2", "manhattan", "cityblock", "l1"),
+    *("chebyshev", "cosine", "hamming"),
+)
+_WEIGHTS = ("uniform", "distance")
+# Distances, or sums of votes, this close in ratio count as tied.
+_CLOSE = 1e-10
+# How far to look past the largest cut, to see where a tie ends.
+_LOOK_AHEAD = 8
+
+
+class Lists(NamedTuple):
+    """Each query's neighbours, nearest first, in arrays of shape (queries, neighbours)."""
+
+    distances: np.ndarray
+    labels: np.ndarray
+    closeness: np.ndarray  # the vote under `weights="distance"`
+
+
+class Poll(NamedTuple):
+    """The votes at one setting."""
+
+    votes: np.ndarray  # (queries, classes)
+    winners: np.ndarray
+    doubtful: np.ndarray  # per query: whether scikit-learn's own list could answer otherwise
+
+
+def _covers(params: Setting) -> bool:
+    known = params["metric"] in _METRICS and not params["metric_params"]
+    return known and is_count(params["n_neighbors"]) and params["weights"] in _WEIGHTS
+
+
+@register_sweep(KNeighborsClassifier, parameters=["n_neighbors", "weights"], covers=_covers)
+def sweep_neighbors(learner: Any, settings: list[Setting], X: Any, y: Any) -> Predictor:
+    require_one_target(y)
+    X = check_array(X, accept_sparse="csr", order="C")
+    if max(setting["n_neighbors"] for setting in settings) > X.shape[0]:
+        raise CannotShare("there are fewer rows than neighbours")
+    # Settings that scikit-learn would search differently round differently, so they part ways.
+    kinds = [_uses_tree(learner, X, setting["n_neighbors"]) for setting in settings]
+    groups = {
+        kind: _Group(learner, [s for s, k in zip(settings, kinds, strict=True) if k == kind], X, y)
+        for kind in set(kinds)
+    }
+
+    def predictor(X: Any, method: str) -> Iterator[np.ndarray]:
+        require_method(method, "predict", "predict_proba")
+        X = check_array(X, accept_sparse="csr", order="C")
+        answers = {kind: group.answers(X, method) for kind, group in groups.items()}
+        return (next(answers[kind]) for kind in kinds)
+
+    return predictor
+
+
+def _uses_tree(learner: Any, X: Any, n_neighbors: int) -> bool:
+    """scikit-learn's documented choice, for a metric that a tree supports."""
+    if sparse.issparse(X) or learner.metric == "cosine":
+        return False
+    if learner.algorithm == "auto":
+        return X.shape[1] <= 15 and n_neighbors < X.shape[0] // 2
+    return learner.algorithm != "brute"
+
+
+class _Group:
+    """Settings that share one fitted index."""
+
+    def __init__(self, learner: Any, settings: list[Setting], X: Any, y: Any) -> None:
+        self.settings, self.X = settings, X
+        self.model = clone(learner).set_params(**settings[0]).fit(X, y)
+        self.labels = np.searchsorted(self.model.classes_, y)
+
+    def answers(self, X: Any, method: str) -> Iterator[np.ndarray]:
+        most = max(setting["n_neighbors"] for setting in self.settings)
+        lists = self._find(X, min(most + _LOOK_AHEAD, len(self.labels)))
+        rows_stand_alone = lru_cache(lambda: self._rows_stand_alone(X))
+        # A row with many copies makes a tie that outlasts the list. If only a few are in doubt
+        # for that, a longer list is cheaper than a search at every cut.
+        endless = lists.distances[:, -1] <= lists.distances[:, most - 1] * (1 + _CLOSE)
+        if 0 < endless.mean() < 0.1 and not rows_stand_alone():
+            lists = self._find(X, min(4 * (most + _LOOK_AHEAD), len(self.labels)))
+
+        @lru_cache(maxsize=1)
+        def answers_at(k: int) -> dict[str, np.ndarray]:
+            wanted = {s["weights"] for s in self.settings if s["n_neighbors"] == k}
+            polls = {weights: self._poll(lists, k, weights, method) for weights in wanted}
+            rows = np.flatnonzero(np.any([poll.doubtful for poll in polls.values()], axis=0))
+            if len(rows):
+                own = self._find(X[rows], k) if rows_stand_alone() else None
+                sums_fractions = "distance" in polls and method == "predict"
+                if own is None or (sums_fractions and self._order_matters(own, X.shape[0])):
+                    rows, own = np.arange(X.shape[0]), self._find(X, k)
+                self._settle(polls, rows, own, method)
+            return {weights: self._answer(poll, method) for weights, poll in polls.items()}
+
+        return (answers_at(s["n_neighbors"])[s["weights"]] for s in self.settings)
+
+    def _find(self, X: Any, k: int) -> Lists:
+        distances, rows = self.model.kneighbors(X, k)
+        if not np.isfinite(distances).all():
+            raise CannotShare("a distance overflows")
+        with np.errstate(divide="ignore", over="ignore"):
+            closeness = 1 / distances
+        # Where some neighbours coincide with the query, only they vote.
+        coincide = np.isinf(closeness)
+        closeness = np.where(coincide[:, :1], coincide, closeness)
+        return Lists(distances.astype(float), self.labels[rows], closeness.astype(float))
+
+    def _poll(self, lists: Lists, k: int, weights: str, method: str) -> Poll:
+        n_queries, n_classes = len(lists.labels), len(self.model.classes_)
+        votes, winners = np.zeros((n_queries, n_classes)), np.empty(n_queries, np.int64)
+        poll = Poll(votes, winners, np.empty(n_queries, bool))
+        weighted, complete = weights == "distance", lists.labels.shape[1] == len(self.labels)
+        _count(lists, int(k), weighted, complete, method == "predict", np.empty(n_classes), poll)
+        return poll
+
+    def _settle(self, polls: dict[str, Poll], rows: np.ndarray, own: Lists, method: str) -> None:
+        """Vote again in these rows, on the lists that scikit-learn itself would use."""
+        for weights, poll in polls.items():
+            if weights == "distance" and method == "predict":
+                poll.winners[rows] = weighted_mode(own.labels, own.closeness, axis=1)[0].ravel()
+            else:
+                again = self._poll(own, own.labels.shape[1], weights, method)
+                poll.votes[rows], poll.winners[rows] = again.votes, again.winners
+
+    def _order_matters(self, own: Lists, n_queries: int) -> bool:
+        """Whether the order of equally distant neighbours could decide a weighted vote.
+
+        Without a tree, scikit-learn orders them in another way for a large batch of queries than
+        for a part of it, and the order moves the last bit of a sum of three or more.
+        """
+        k, large = own.labels.shape[1], 4 * get_config()["pairwise_dist_chunk_size"]
+        if _uses_tree(self.model, self.X, k) or n_queries <= min(large, len(self.labels)):
+            return False
+        voters, votes = (self._poll(own, k, weights, "predict").votes for weights in _WEIGHTS)
+        leads = votes >= votes.max(axis=1, keepdims=True) * (1 - _CLOSE)
+        is_close = (leads.sum(axis=1) > 1) & (own.distances[:, 0] > 0)
+        return bool(((voters * leads)[is_close] >= 3).any())
+
+    def _answer(self, poll: Poll, method: str) -> np.ndarray:
+        if method == "predict":
+            return self.model.classes_[poll.winners]
+        return poll.votes / poll.votes.sum(axis=1, keepdims=True)
+
+    def _rows_stand_alone(self, X: Any) -> bool:
+        """Whether a query's distances are the same to the last bit among any other queries.
+
+        A dense matrix product may round a row by its place in the batch, unless nothing rounds.
+        """
+        metric = self.model.effective_metric_
+        if sparse.issparse(X) or sparse.issparse(self.X):
+            return True
+        if metric in ("euclidean", "l2"):
+            tree = _uses_tree(self.model, self.X, self.model.n_neighbors)
+            return tree or (_small_whole_numbers(X) and _small_whole_numbers(self.X))
+        return metric != "cosine"
+
+
+def _small_whole_numbers(X: np.ndarray) -> bool:
+    X = X.astype(float, copy=False)
+    return bool((np.rint(X) == X).all() and np.abs(X).max() ** 2 * X.shape[1] < 2**50)
+
+
+@kernel
+def _count(
+    lists: Lists,
+    k: int,
+    weighted: bool,
+    complete: bool,
+    winner_only: bool,
+    tied: np.ndarray,
+    poll: Poll,
+) -> None:
+    """Add up the first k votes, nearest first as scikit-learn does, and mark the doubtful rows."""
+    for query in range(len(poll.winners)):
+        votes, distances, labels = poll.votes[query], lists.distances[query], lists.labels[query]
+        for rank in range(k):
+            votes[labels[rank]] += lists.closeness[query, rank] if weighted else 1.0
+        winner = 0
+        for label in range(len(votes)):
+            winner = label if votes[label] > votes[winner] else winner
+        # Whole votes add up exactly, but `predict` adds fractions in an order of its own.
+        slack = _CLOSE * votes[winner] if weighted and distances[0] > 0 else 0.0
+        doubtful = winner_only and slack > 0 and _is_rivalled(votes, winner, slack)
+
+        first, end = _tie_round(distances, k)
+        endless = end == len(distances) and not complete
+        vote = lists.closeness[query, k - 1] if weighted else 1.0
+        if not doubtful and (end > k or endless) and vote > 0:
+            doubtful = endless or _is_mixed(labels[first:end])
+            if doubtful and winner_only:
+                seats = labels[first:k]
+                lead = _least_lead(votes, winner, vote, seats, labels[first:end], endless, tied)
+                doubtful = lead <= slack
+        poll.winners[query], poll.doubtful[query] = winner, doubtful
+
+
+@inlined
+def _is_rivalled(votes: np.ndarray, winner: int, slack: float) -> bool:
+    n_leaders = 0
+    for label in range(len(votes)):
+        n_leaders += votes[label] >= votes[winner] - slack
+    return n_leaders > 1
+
+
+@inlined
+def _tie_round(distances: np.ndarray, k: int) -> tuple[int, int]:
+    """The ranks that are as far away as the k-th neighbour."""
+    first, end, cut = k - 1, k, distances[k - 1]
+    while first > 0 and distances[first - 1] >= cut * (1 - _CLOSE):
+        first -= 1
+    while end < len(distances) and distances[end] <= cut * (1 + _CLOSE):
+        end += 1
+    return first, end
+
+
+@inlined
+def _is_mixed(labels: np.ndarray) -> bool:
+    mixed = False
+    for rank in range(len(labels)):
+        mixed |= labels[rank] != labels[0]
+    return mixed
+
+
+@inlined
+def _least_lead(
+    votes: np.ndarray,
+    winner: int,
+    vote: float,
+    seated: np.ndarray,
+    candidates: np.ndarray,
+    endless: bool,
+    gains: np.ndarray,
+) -> float:
+    """A lower bound on the winner's lead, whichever tied candidates take the seats."""
+    for label in range(len(votes)):
+        gains[label] = len(seated) if endless else 0
+    for rank in range(len(candidates)):
+        gains[candidates[rank]] += 1
+    rivals = len(seated) if endless else len(candidates) - gains[winner]
+    for label in range(len(votes)):
+        gains[label] = min(gains[label], len(seated))
+    gains[winner] = max(0, len(seated) - rivals)
+    for rank in range(len(seated)):
+        gains[seated[rank]] -= 1
+    lead, worst = np.inf, votes[winner] + vote * gains[winner]
+    for label in range(len(votes)):
+        if label != winner:
+            lead = min(lead, worst - votes[label] - vote * gains[label])
+    return lead

@@ -1,0 +1,1 @@
+"""Column types, cells, encoders, copies and splits."""

@@ -1,0 +1,163 @@
+"""The forms in which learners get a table. Each is learnt from training rows alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from fasttune.tables.columns import Table
+
+PREPARATIONS = {
+    "scaled": "standardised numbers, one-hot categories, TF-IDF",
+    "squashed": "as scaled, after asinh has pulled in long tails",
+    "top": "as squashed, with only the sparse columns that tell most about the label",
+    "unit": "every column between 0 and 1",
+    "plain": "numbers on a robust scale, one-hot categories, sparse columns unweighted",
+    "ordinal": "as plain, with one column of codes for each category",
+    "dense": "as plain, with the few sparse columns that tell most about the label, made dense",
+    "mixed": "gaps and categories as they are, in a DataFrame",
+    "counts": "the term counts alone",
+    "raw": "the input as it was given",
+}
+_MAX_LEVELS = 64
+_TOP_COLUMNS = 1000
+_DENSE_COLUMNS = 200
+_LIMIT = 1e6  # far inside float32, even squared and summed
+
+
+@dataclass
+class Preparation:
+    kind: str
+    varying: np.ndarray  # the number columns that are used
+    gappy: np.ndarray  # the number columns that also get a column "is missing"
+    medians: np.ndarray
+    spreads: np.ndarray
+    offsets: np.ndarray
+    scales: np.ndarray
+    levels: list[np.ndarray]  # for each category column, the codes that get a column
+    wide_columns: np.ndarray
+    wide_weights: np.ndarray
+    tfidf: bool
+
+    @classmethod
+    def learn(cls, kind: str, table: Table, y: np.ndarray) -> Preparation:
+        gaps = np.isnan(table.numbers)
+        gap_counts = gaps.sum(axis=0)
+        ordered = np.sort(table.numbers, axis=0)  # Gaps come last.
+        last, every = np.maximum(len(y) - gap_counts - 1, 0), np.arange(gaps.shape[1])
+        varying = np.flatnonzero(ordered[0] < ordered[last, every])
+        medians = ordered[last // 2, every][varying]
+        deviations = np.nan_to_num(table.numbers[:, varying] - medians)
+        spreads = (ordered[last - last // 4, every] - ordered[last // 4, every])[varying]
+        spreads = np.where(spreads > 0, spreads, np.abs(deviations).mean(axis=0))
+        offsets, scales = _offsets_and_scales(kind, _bounded(kind, deviations / spreads))
+        return cls(
+            kind,
+            varying,
+            np.flatnonzero((gap_counts > 0) & (gap_counts < len(y))),
+            medians,
+            spreads,
+            offsets,
+            scales,
+            [_levels(kind, codes) for codes in table.codes.T],
+            *_weigh_wide(kind, table.wide, y),
+        )
+
+    def apply(self, table: Table) -> Any:
+        if self.kind == "raw":
+            return table.raw
+        if self.kind == "counts":
+            return _narrow_indices(table.wide)
+        if self.kind == "mixed" and not len(self.wide_columns):
+            return self._frame(table)
+        dense = np.hstack([*self._numbers(table), *self._categories(table)], dtype=np.float32)
+        if not len(self.wide_columns):
+            return dense if dense.shape[1] else np.zeros((len(dense), 1), np.float32)
+        wide = self._wide(table)
+        if self.kind == "dense":
+            return np.hstack([dense, wide.toarray()])
+        return _narrow_indices(sparse.hstack([dense, wide], "csr") if dense.shape[1] else wide)
+
+    def _numbers(self, table: Table) -> list[np.ndarray]:
+        deviations = np.nan_to_num(table.numbers[:, self.varying] - self.medians)
+        values = (_bounded(self.kind, deviations / self.spreads) - self.offsets) / self.scales
+        if self.kind == "unit":
+            values = values.clip(0, 1)
+        return [values, np.isnan(table.numbers[:, self.gappy])]
+
+    def _categories(self, table: Table) -> list[np.ndarray]:
+        if self.kind == "ordinal":
+            return [table.codes]
+        blocks = []
+        for codes, levels in zip(table.codes.T, self.levels, strict=True):
+            blocks.append(codes[:, None] == levels)
+            if len(levels) == _MAX_LEVELS:  # Trees can still tell the rarer ones apart.
+                blocks.append(1 / np.log2(codes[:, None] + 3))
+        return blocks
+
+    def _wide(self, table: Table) -> sparse.csr_array:
+        wide = table.wide[:, self.wide_columns].astype(np.float64)
+        if self.tfidf:
+            wide.data = np.log1p(wide.data)
+        wide.data = (wide.data * self.wide_weights[wide.indices]).clip(-_LIMIT, _LIMIT)
+        return (normalize(wide) if self.tfidf else wide).astype(np.float32)
+
+    def _frame(self, table: Table) -> pd.DataFrame:
+        categories = [
+            pd.Series(pd.Categorical.from_codes(pd.Index(levels).get_indexer(codes), levels))
+            for codes, levels in zip(table.codes.T, self.levels, strict=True)
+        ]
+        return pd.concat([pd.DataFrame(table.numbers), *categories], axis=1, ignore_index=True)
+
+
+def _bounded(kind: str, values: np.ndarray) -> np.ndarray:
+    return np.arcsinh(values) if kind in ("squashed", "top") else values.clip(-_LIMIT, _LIMIT)
+
+
+def _offsets_and_scales(kind: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if kind == "unit":
+        return values.min(axis=0), np.ptp(values, axis=0)
+    if kind in ("plain", "ordinal", "dense"):
+        return np.zeros(values.shape[1]), np.ones(values.shape[1])
+    return values.mean(axis=0), values.std(axis=0)
+
+
+def _levels(kind: str, codes: np.ndarray) -> np.ndarray:
+    seen = np.unique(codes)
+    if kind == "mixed":
+        return seen[seen >= 0]
+    return seen[1:] if len(seen) <= 2 else seen[:_MAX_LEVELS]  # Of two, one column says it all.
+
+
+def _weigh_wide(
+    kind: str, wide: sparse.csr_array, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The sparse columns to keep, their weights, and whether they are treated as term counts."""
+    frequencies = np.bincount(wide.indices[wide.data != 0], minlength=wide.shape[1])
+    kept = np.flatnonzero(frequencies)
+    if kind in ("plain", "ordinal") and len(kept) > _TOP_COLUMNS and frequencies.max() > 2:
+        kept = np.flatnonzero(frequencies > 2)  # A tree would mostly draw columns of zeros.
+    room = {"top": _TOP_COLUMNS, "mixed": _TOP_COLUMNS, "dense": _DENSE_COLUMNS}.get(kind)
+    if room and len(kept) > room:
+        kept = np.sort(kept[np.argsort(-_chi_squared(wide[:, kept], y))[:room]])
+    if not len(kept):
+        return kept, np.zeros(0), False
+    if kind in ("scaled", "squashed", "top") and wide.data.min() >= 0 and wide.shape[1] > 100:
+        return kept, 1 + np.log((1 + len(y)) / (1 + frequencies[kept])), True
+    return kept, 1 / abs(wide).max(axis=0).toarray().ravel()[kept], False
+
+
+def _chi_squared(wide: sparse.csr_array, y: np.ndarray) -> np.ndarray:
+    """For each column, how unevenly its entries fall among the classes."""
+    by_class = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y))))) @ (wide != 0)
+    totals = by_class.sum(axis=0)
+    return (len(y) / np.bincount(y).clip(1)) @ by_class.power(2) / totals - totals
+
+
+def _narrow_indices(matrix: Any) -> sparse.csr_array:
+    """scikit-learn's trees and SVMs take only 32-bit indices."""
+    parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return sparse.csr_array(parts, shape=matrix.shape)

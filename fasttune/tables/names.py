@@ -1,0 +1,141 @@
+"""Finding columns by name, and choosing the text and the label where that is plain."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fasttune.tables.cells import Cells
+from fasttune.tables.parsing import as_text, spelling_key
+
+LABEL_NAMES = {"label", "labels", "class", "target", "y"}
+LIKELY_LABEL_NAMES = {"category", "topic", "intent", "sentiment", "tag", "outcome"}
+TEXT_NAMES = {
+    "text", "body", "message", "content", "description", "review", "comment", "tweet",
+    "sentence", "document", "query", "question", "title", "subject", "headline", "summary",
+}  # fmt: skip
+_SAMPLE_ROWS = 2000
+# Scripts written without spaces count a word for every two characters.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|(?<!\S)\S*?[^\W\d_]\S*")
+
+
+def name_key(name: str) -> str:
+    """What `Ticket text`, `ticket_text` and `TicketText ` share."""
+    return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    shown = [repr(name)[:50] for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def free_name(frame: pd.DataFrame | Iterable[str], name: str) -> str:
+    """`name`, with a number added if a column has it already."""
+    taken = {str(column).casefold() for column in frame}
+    candidates = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if candidate.casefold() not in taken)
+
+
+def find_columns(table: Cells, names: Sequence[str]) -> list[str]:
+    """The table's own spelling of each name."""
+    columns = table.frame.columns
+    similar: dict[str, list[str]] = {}
+    for column in columns:
+        similar.setdefault(name_key(column), []).append(column)
+    found = [[name] if name in columns else similar.get(name_key(name), []) for name in names]
+    if missing := [name for name, matches in zip(names, found, strict=True) if not matches]:
+        raise ValueError(f"there is no column {listing(missing)}; the file has {listing(columns)}")
+    for name, matches in zip(names, found, strict=True):
+        if len(matches) > 1:
+            raise ValueError(f"{name!r} could mean the columns {listing(matches)}; spell one out")
+    return [matches[0] for matches in found]
+
+
+def find_column(table: Cells, name: str) -> str:
+    return find_columns(table, [name])[0]
+
+
+def other_columns(table: Cells, exclude: Iterable[str | None]) -> list[str]:
+    taken = set(find_columns(table, [name for name in exclude if name is not None]))
+    return [column for column in table.frame.columns if column not in taken]
+
+
+def sample_of(column: pd.Series) -> pd.Series:
+    """Rows from all over a column, as a file may be sorted."""
+    if len(column) <= _SAMPLE_ROWS:
+        return column
+    return column.sample(_SAMPLE_ROWS, random_state=np.random.default_rng(0))
+
+
+def filled_sample(column: pd.Series) -> list[str]:
+    for rows in (sample_of(column), column):
+        if texts := [text for text in map(str.strip, as_text(rows).tolist()) if text]:
+            return texts[:_SAMPLE_ROWS]
+    return []
+
+
+def is_prose(column: pd.Series) -> bool:
+    """Whether a column holds free text, and not codes, names or a few set phrases."""
+    texts = filled_sample(column)
+    variety = len(set(texts))
+    if variety <= min(200, len(texts) / 2):
+        return False
+    return sum(len(_WORD.findall(text[:200])) for text in texts) >= 2.5 * len(texts)
+
+
+def _could_be_label(column: pd.Series) -> bool:
+    texts = filled_sample(column)
+    return 2 <= len({spelling_key(text[:200]) for text in set(texts)}) <= len(texts) / 2
+
+
+def choose_label(table: Cells, name: str | None = None, exclude: Iterable[str | None] = ()) -> str:
+    if name is not None:
+        return find_column(table, name)
+    columns = other_columns(table, exclude)
+    choices = [column for column in columns if name_key(column) in LABEL_NAMES]
+    if table.usual_label in columns and len(choices) != 1:
+        choices = [table.usual_label]
+    # Among measurements, y is as likely to be a coordinate.
+    if {"x", "y"} <= set(map(name_key, columns)):
+        choices = [c for c in choices if name_key(c) != "y" or _could_be_label(table.frame[c])]
+    if not choices:
+        columns = [column for column in columns if not is_prose(table.frame[column])]
+        choices = [c for c in columns if len(columns) == 1 or _could_be_label(table.frame[c])]
+        choices = [c for c in choices if name_key(c) in LIKELY_LABEL_NAMES] or choices
+    if len(choices) != 1:
+        raise ValueError(
+            f"name the label column with --label; the file has {listing(table.frame.columns)}"
+        )
+    table.note(f"Took {choices[0]!r} as the label column; --label names another.")
+    return choices[0]
+
+
+def choose_texts(
+    table: Cells, names: Sequence[str] = (), exclude: Iterable[str | None] = ()
+) -> list[str]:
+    columns = other_columns(table, exclude)
+    if names:
+        chosen = list(dict.fromkeys(find_columns(table, names)))
+        if taken := [column for column in chosen if column not in columns]:
+            raise ValueError(f"{listing(taken)} cannot be a text as well as the label or group")
+        return chosen
+    choices = (
+        [column for column in columns if name_key(column) == "text"]
+        or [column for column in columns if is_prose(table.frame[column])]
+        or [column for column in columns if name_key(column) in TEXT_NAMES]
+        or (columns if len(columns) == 1 else [])
+    )
+    if len(choices) != 1:
+        hint = (
+            f"{listing(choices)} hold text, and repeating --text joins them"
+            if choices
+            else "none looks like text, and `fasttune select` is for tables"
+        )
+        raise ValueError(
+            f"name the text column with --text; the file has {listing(table.frame.columns)}: {hint}"
+        )
+    table.note(f"Took {choices[0]!r} as the text column; --text names others.")
+    return choices

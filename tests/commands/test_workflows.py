@@ -1,0 +1,190 @@
+"""The parts behind `tune` and `select`: splits, scores, confidence and the grid."""
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from fasttune import BM25KNNClassifier
+from fasttune.commands.assessment import at_thresholds, confusions, coverage, per_class
+from fasttune.commands.confidence import confidence, fit_confidence
+from fasttune.commands.grid import complete_grid, notes_on_edges, parse_numbers
+from fasttune.commands.labelling import label_rows
+from fasttune.metrics.intervals import Answers, clearly_ahead, estimate
+from fasttune.tables.splits import number_texts, plan_splits
+from fasttune.text.tokens import count_terms
+
+
+def every_split(plan):
+    yield plan.train, plan.test
+    for fitted, scored in plan.folds:
+        yield plan.train[fitted], plan.train[scored]
+
+
+def noisy_texts(n_rows, seed):
+    """Three classes whose texts range from plain to hopeless."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(3, size=n_rows)
+    texts = []
+    for label, clarity in zip(labels, rng.random(n_rows), strict=True):
+        topics = np.where(rng.random(8) < clarity, label, rng.integers(3, size=8))
+        texts.append(" ".join(f"t{topic}w{rng.integers(60)}" for topic in topics))
+    return texts, labels
+
+
+def test_texts_with_the_same_words_share_a_number():
+    texts = ["Log in, please", "please LOG in!", "log in in please", "👍", " 👍", "👎", "", " "]
+    numbers = number_texts(texts, count_terms(texts)[0])
+    assert numbers[0] == numbers[1] and numbers[3] == numbers[4]
+    assert len(set(numbers)) == 6
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_text_or_group_is_on_both_sides(seed):
+    rng = np.random.default_rng(seed)
+    labels, texts = rng.integers(4, size=200), rng.integers(150, size=200)
+    groups = rng.integers(40, size=200) if seed % 2 else None
+    is_test = np.arange(200) >= 170 if seed % 3 == 0 else None
+    plan = plan_splits(labels, texts, groups, is_test, seed=seed)
+    for fitted, scored in every_split(plan):
+        assert len(fitted) and len(scored)
+        for numbers in [texts] if groups is None else [texts, groups]:
+            assert not set(numbers[fitted]) & set(numbers[scored])
+    scored = np.concatenate([scored for _, scored in plan.folds])
+    assert sorted(scored) == list(range(len(plan.train)))
+    if is_test is not None:
+        assert plan.test.tolist() == list(range(170, 200))
+    elif groups is None:
+        assert plan.withheld == 0
+
+
+def test_splits_are_stratified_and_a_lone_row_is_learnt_from():
+    labels = np.repeat([0, 1, 2, 3, 4, 5, 6, 7], [500, 50, 5, 1, 1, 1, 1, 1])
+    plan = plan_splits(labels)
+    assert np.bincount(labels[plan.test]).tolist() == [100, 10, 1]
+    for _, scored in plan.folds:
+        assert np.bincount(labels[plan.train[scored]])[:2].tolist() == [80, 8]
+
+
+def test_a_stock_phrase_does_not_chain_groups_together():
+    groups = np.repeat(np.arange(100), 5)
+    texts = np.where(np.arange(500) % 5, np.arange(500), 0)
+    plan = plan_splits(groups % 2, texts, groups)
+    assert (len(plan.test), len(plan.train), plan.withheld) == (100, 320, 80)
+
+
+def test_a_huge_group_is_not_held_out():
+    groups = np.append(np.zeros(600, int), np.arange(1, 401))
+    assert 70 <= len(plan_splits(np.arange(1000) % 2, groups=groups).test) <= 90
+
+
+def test_too_few_groups_are_refused():
+    with pytest.raises(ValueError, match="too few different groups"):
+        plan_splits(np.arange(40) % 2, groups=np.arange(40) % 2)
+
+
+def test_the_order_of_rows_does_not_change_the_split():
+    texts, labels = noisy_texts(100, 0)
+
+    def held_out(texts, labels):
+        plan = plan_splits(labels, number_texts(texts, count_terms(texts)[0]))
+        return {texts[row] for row in plan.test}
+
+    assert held_out(texts, labels) == held_out(texts[::-1], labels[::-1])
+
+
+def test_the_interval_covers_the_truth_when_rows_come_in_groups():
+    rng, covered = np.random.default_rng(0), []
+    units = np.repeat(np.arange(60), 10)
+    for _ in range(100):
+        right = (rng.random(60) < 0.8)[units]
+        found = estimate("accuracy", Answers(right * 1), np.ones(600, int), units, 2)
+        covered.append(found.low <= 0.8 <= found.high)
+    assert 0.9 <= np.mean(covered) < 1
+
+
+def test_a_perfect_score_has_wilsons_interval():
+    truth = np.arange(30) % 2
+    found = estimate("f1_macro", Answers(truth), truth, np.arange(30), 2)
+    wilson = binomtest(30, 30).proportion_ci(method="wilson")
+    assert found[:3] == pytest.approx((1, wilson.low, 1), abs=1e-4)
+
+
+def test_only_a_real_lead_is_clear():
+    truth, rows = np.ones(400, int), np.arange(400)
+    few, one_more, many = (
+        estimate("accuracy", Answers((rows >= wrong) * 1), truth, rows, 2) for wrong in (9, 10, 55)
+    )
+    assert clearly_ahead(few, many) and not clearly_ahead(few, one_more)
+
+
+def test_tables_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth, predicted = rng.integers(4, size=(2, 300))
+    classes = np.array(list("abcde"), object)
+    table = per_class(truth, predicted, classes).sort_values("class")
+    expected = metrics.precision_recall_fscore_support(truth, predicted)
+    np.testing.assert_allclose(table[["precision", "recall", "f1", "rows"]].T, expected)
+    matrix = metrics.confusion_matrix(truth, predicted)
+    np.fill_diagonal(matrix, 0)
+    assert confusions(truth, predicted, classes)["rows"].tolist() == sorted(matrix.flat)[:3:-1]
+
+
+def test_coverage_keeps_equal_confidences_together():
+    curve = coverage(np.array([0.9, 0.6, 0.9, 0.3]), np.array([True, True, False, False]))
+    assert curve[["rows", "accuracy"]].values.tolist() == [[2, 0.5], [3, 2 / 3], [4, 0.5]]
+    assert at_thresholds(curve)["rows"].tolist() == [4, 3, 3, 2, 2, 2]
+
+
+@pytest.mark.parametrize("n_neighbors", [1, 15])
+@pytest.mark.parametrize("weights", ["uniform", "similarity"])
+def test_confidence_is_the_chance_of_being_right(n_neighbors, weights):
+    model = BM25KNNClassifier(n_neighbors=n_neighbors, weights=weights).fit(*noisy_texts(600, 0))
+    texts, labels = noisy_texts(1500, 1)
+    predicted, evidence = label_rows(model, texts)
+    assert (predicted == model.predict(texts)).all()
+    calibration = fit_confidence(evidence, predicted == labels)
+    texts, labels = noisy_texts(1500, 2)
+    predicted, evidence = label_rows(model, texts)
+    promised, right = confidence(evidence, calibration), predicted == labels
+    thirds = np.array_split(np.argsort(promised), 3)
+    for rows in thirds:
+        assert right[rows].mean() == pytest.approx(promised[rows].mean(), abs=0.07)
+    assert right[thirds[2]].mean() > right[thirds[0]].mean() + 0.3
+
+
+def test_a_flawless_record_still_doubts_a_toss_up():
+    texts, labels = ["apple pie"] * 30 + ["bank loan"] * 10, [0] * 30 + [1] * 10
+    model = BM25KNNClassifier(n_neighbors=1).fit(texts, labels)
+    weights = fit_confidence(label_rows(model, texts)[1], np.ones(40, bool))
+    model.fit(["apple", "bank", "pie", "tart"], [0, 1, 0, 0])
+    plain, torn, unknown = confidence(label_rows(model, ["apple", "apple bank", "zzz"])[1], weights)
+    assert torn < 0.9 < plain < 1 and unknown == 0.75
+
+
+def test_lists_and_ranges():
+    assert parse_numbers("0:0.3:0.1, 2,5:7") == [0, 0.1, 0.2, 0.3, 2, 5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    "text", ["", "x", "1:0", "0:1:0", "1:2:3:4", "nan", "inf", "0:1e18", "1e999999", "0:1e999999"]
+)
+def test_bad_numbers_are_refused(text):
+    with pytest.raises(ValueError):
+        parse_numbers(text)
+
+
+def test_the_default_grid_holds_the_default_setting():
+    defaults = BM25KNNClassifier().get_params()
+    assert all(defaults[name] in values for name, values in complete_grid(None).items())
+
+
+@pytest.mark.parametrize(("scores", "noted"), [([1, 2, 3], 1), ([1, 3, 2], 0), ([3, 3, 1], 0)])
+def test_an_edge_is_noted_only_where_it_wins_outright(scores, noted):
+    grid = {"k1": [1, 2, 3], "b": [1], "n_neighbors": [1]}
+    results = {
+        "mean_test_score": np.array(scores),
+        "param_k1": np.array(grid["k1"]),
+        "params": [{"k1": k1, "b": 1, "n_neighbors": 1} for k1 in grid["k1"]],
+    }
+    assert len(list(notes_on_edges(grid, results, np.argmax(scores)))) == noted

@@ -1,0 +1,142 @@
+"""The values that the reader finds in files as people save them."""
+
+import gzip
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fasttune.files.arff import read_arff
+from fasttune.files.reading import read_batches, read_table
+from fasttune.tables.schema import Schema, infer_schema
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(content, name="table.csv"):
+        (tmp_path / name).write_text(content, encoding="utf-8", newline="")
+        return read_table(tmp_path / name)
+
+    return save_and_read
+
+
+def typed(table):
+    return infer_schema(table, ["label"]).apply(table)
+
+
+def column(cells):
+    return "value;label\n" + "".join(f"{cell};{'ab'[i % 2]}\n" for i, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,5", "2", "-0,25"], [1.5, 2, -0.25]),
+        (["1.234,5", "2.000", "7"], [1234.5, 2000, 7]),
+        (["1,234.5", "2,000", "1e3"], [1234.5, 2000, 1000]),
+        (["$5.50", "(2.25)", "50%", "−3"], [5.5, -2.25, 0.5, -3]),
+        (["1", "NA", "", "?", "#DIV/0!", "2"], [1, *[np.nan] * 4, 2]),
+    ],
+)
+def test_numbers(read, cells, numbers):
+    np.testing.assert_array_equal(typed(read(column(cells)))["value"], numbers)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-02-01", "2024-01-31"],
+        ["01/02/2024", "31/01/2024"],
+        ["2/1/24", "1/31/24"],
+        ["1.2.2024", "31.1.2024"],
+        ["1 Feb 2024", "Jan 31, 2024"],
+    ],
+)
+def test_dates(read, cells):
+    found = typed(read(column(cells)))["value"]
+    assert found.dt.strftime("%Y-%m-%d").tolist() == ["2024-02-01", "2024-01-31"]
+
+
+def test_later_files_are_read_as_training_was(read):
+    training = "when;size;code;label\n31/01/2024;1,5;007;a\n15/03/2024;2,25;010;b\n"
+    schema = Schema.from_json(infer_schema(read(training), ["label"]).to_json())
+    later = schema.apply(read("CODE;Size;when\n010;1,250;01/02/2024\n8;;02/02/2024\n"))
+    assert later.iloc[0].tolist() == [pd.Timestamp("2024-02-01"), 1.25, "010"]
+    assert later.iloc[1].isna().tolist() == [False, True, True]
+    with pytest.raises(ValueError, match="no column 'size'"):
+        schema.apply(read("code;when\n010;01/02/2024\n"))
+
+
+def test_a_date_that_could_be_either_is_not_guessed(read):
+    table = read("when,size,label\n01/02/2024,1,a\n03/04/2024,2,b\n")
+    assert list(typed(table)) == ["size"]
+    assert "day first or month first" in " ".join(table.notes)
+
+
+ARFF = """% a comment
+@RELATION 'a b'
+@attribute 'the size' real
+@attribute note string
+@attribute day date 'dd/MM/yyyy'
+@attribute label {no, 'yes, sir'}
+@data
+"""
+
+
+def test_arff_dense_and_sparse(read):
+    dense = read(ARFF + "1.5,'it\\'s, 5%',01/02/2024,'yes, sir'\n0,?,?,no % end\n", "t.arff")
+    thin = read(ARFF + "{0 1.5, 1 'it\\'s, 5%', 2 01/02/2024, 3 'yes, sir'}\n{}\n", "t.arff")
+    pd.testing.assert_frame_equal(dense.frame, thin.frame)
+    assert dense.frame.iloc[0].tolist() == [1.5, "it's, 5%", pd.Timestamp("2024-02-01"), "yes, sir"]
+    assert dense.frame.iloc[1].dropna().tolist() == [0, "no"]
+
+
+@pytest.mark.parametrize("row", ["1,a,?", "x,a,?,no", "1,a,?,maybe", "{0 1, 9 2}", "{0 1"])
+def test_a_bad_arff_row_is_named(read, row):
+    with pytest.raises(ValueError, match="line 8"):
+        read(ARFF + row, "t.arff")
+
+
+def test_batches_hold_what_the_whole_holds(tmp_path):
+    frame = pd.DataFrame(
+        {"text": [f"line\n{i}" for i in range(25)], "label": ["a", None] * 12 + ["b"]}
+    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.to_json(tmp_path / "t.json", orient="records")
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    for path in tmp_path.iterdir():
+        batches = [batch.frame for batch in read_batches(path, size=10)]
+        assert list(map(len, batches)) == [10, 10, 5]
+        pd.testing.assert_frame_equal(pd.concat(batches), read_table(path).frame)
+
+
+def test_tightly_packed_archives_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("fasttune.files.opening.SMALL_ARCHIVE_BYTES", 2**21)
+    content = b"a,b\n" * 2**21
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(content))
+    with zipfile.ZipFile(tmp_path / "t.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("t.csv", content)
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="200 times its size"):
+            read_table(path)
+
+
+def test_public_files(shared):
+    tables = (read_table(shared / f"formats/bank-additional{end}.csv") for end in ("", "-bom"))
+    plain, resaved = (infer_schema(table, ["y"]).apply(table) for table in tables)
+    in_order = (frame.sort_values(list(frame), ignore_index=True) for frame in (plain, resaved))
+    pd.testing.assert_frame_equal(*in_order)
+    expected = pd.read_csv(shared / "formats/bank-additional.csv", sep=";").select_dtypes("number")
+    pd.testing.assert_frame_equal(plain.select_dtypes("number"), expected.astype(float))
+    assert read_arff(shared / "formats/sick.arff").shape == (3772, 30)
+    assert read_arff(shared / "formats/scipy-dates.arff").iloc[0, 0] == pd.Timestamp("1999")
+    assert len(read_table(shared / "formats/News_Final_sample500.csv")) == 500
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("", []), (".0", []), (".5", ["id"])])
+def test_identifiers_are_left_out_even_if_saved_with_a_decimal_point(ending, kept, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("id,size\n" + "".join(f"{i}{ending},{i % 2}\n" for i in range(1, 9)))
+    assert infer_schema(read_table(path)).names == [*kept, "size"]
