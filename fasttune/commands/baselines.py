@@ -46,7 +46,7 @@ def linear(
     words = np.sort(np.argsort(-df, kind="stable")[: min(room, np.count_nonzero(df))])
     tfidf = TfidfTransformer(sublinear_tf=True)
     if with_probabilities:
-        model = LogisticRegression(C=10, max_iter=10 * passes)
+        model = LogisticRegression(alpha=0.1, max_iter=10 * passes)
     else:
         model = LinearSVC(tol=0.1, dual=True, max_iter=passes)
     with warnings.catch_warnings(action="ignore"):

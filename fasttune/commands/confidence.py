@@ -57,7 +57,7 @@ def fit_confidence(evidence: Evidence, right: np.ndarray) -> list[float]:
     # Two imagined toss-ups, one right and one wrong, keep a flawless record from claiming
     # certainty about everything.
     toss_ups = np.zeros((2, features.shape[1]))
-    model = LogisticRegression(C=3, solver="newton-cholesky")
+    model = LogisticRegression(alpha=1 / 3, solver="newton-cholesky")
     model.fit(np.vstack([features, toss_ups]), np.append(right, [True, False]))
     return [*model.intercept_.tolist(), *model.coef_[0].tolist()]
 
