@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from fasttune.commands.grid import DEFAULT_GRID, OPTION_OF, parse_numbers
 from fasttune.commands.paths import check_folder
 from fasttune.experiments import DEFAULT_OUT, PROFILES
+from fasttune.options import on_command_line
 
 if TYPE_CHECKING:
     from fasttune.commands.examples import Source
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        with _messages_on_stderr():
+        with _messages_on_stderr(), on_command_line.set(True):
             options.run(options)
             sys.stdout.flush()
     except BrokenPipeError:  # As in `fasttune predict … | head`. Python would flush again at exit.

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextvars import copy_context
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 from fasttune.progress import progress_bar
-
-T = TypeVar("T")
 
 
 def stopwatch(description: str, form: str = "{desc}: {elapsed}", show: bool | None = None) -> Any:
@@ -31,7 +30,7 @@ def wait_for[T](bar: Any, function: Callable[..., T], *arguments: Any) -> T:
         except BaseException as error:
             result.set_exception(error)
 
-    Thread(target=work, daemon=True).start()
+    Thread(target=work, daemon=True, context=copy_context()).start()
     while not wait([result], timeout=0.25).done:
         bar.update(0)
     return result.result()
