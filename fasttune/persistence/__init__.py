@@ -11,10 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath, check_archive
+from fasttune.persistence.estimators import build
 from fasttune.persistence.manifest import Unreadable, make_manifest, read_manifest, what_it_holds
+from fasttune.persistence.migrations import from_format_1
 from fasttune.persistence.values import CannotSave, Writer, read_value
 
 __all__ = ["load_model", "load_with_extras", "save_model", "what_it_holds"]
+
+FILE_NAME = "model.fasttune"  # In the folder that a command writes.
 
 
 def save_model(model: Any, path: AnyPath, extras: Mapping[str, Any] | None = None) -> str:
@@ -50,10 +54,9 @@ def save_model(model: Any, path: AnyPath, extras: Mapping[str, Any] | None = Non
 def load_model(path: AnyPath) -> Any:
     """Read what `save_model`, `fasttune tune` or `fasttune select` wrote. It runs no code from it.
 
-    Raises ValueError, naming the cause, for a file that is damaged, foreign or too new, or that
-    needs another version of scikit-learn.
+    Raises ValueError, naming the cause, for a file that is damaged, foreign or too new.
     """
-    return _load(path, None)[0]
+    return _load(path, ())[0]
 
 
 def load_with_extras(path: AnyPath, skip: Collection[str] = ()) -> tuple[Any, dict[str, Any]]:
@@ -61,7 +64,9 @@ def load_with_extras(path: AnyPath, skip: Collection[str] = ()) -> tuple[Any, di
     return _load(path, skip)
 
 
-def _load(path: AnyPath, skip: Collection[str] | None) -> tuple[Any, dict[str, Any]]:
+def _load(path: AnyPath, skip: Collection[str]) -> tuple[Any, dict[str, Any]]:
+    if Path(path).is_dir():
+        path = Path(path, FILE_NAME)
     with open(path, "rb") as file:
         try:
             _check_start(file)
@@ -69,9 +74,12 @@ def _load(path: AnyPath, skip: Collection[str] | None) -> tuple[Any, dict[str, A
             manifest = read_manifest(archive)
             check_archive(archive)
             model = read_value(archive, "model.json")
+            extras = {n: read_value(archive, f"extras/{n}.json") for n in manifest["extras"]}
+            if manifest["version"] == 1:
+                from_format_1(model, extras)
+            model = build(model)
             _check_fitted(model)
-            names = [] if skip is None else [n for n in manifest["extras"] if n not in skip]
-            return model, {name: read_value(archive, f"extras/{name}.json") for name in names}
+            return model, {name: build(item) for name, item in extras.items() if name not in skip}
         except Unreadable as error:
             raise ValueError(f"{path} {error}.") from None
         except Exception as error:  # Damage can surface as any error, in any library.

@@ -6,10 +6,13 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
+import numpy as np
+
 from fasttune.persistence.checks import check_estimator
+from fasttune.persistence.records import Record
 
 # The names on the left are the file format. Only these classes can be built from a file.
-_CLASSES = {
+CLASSES = {
     "bm25 knn": "fasttune.text.classifier.BM25KNNClassifier",
     "c4.5": "fasttune.c45.classifier.C45Classifier",
     "c4.5 tree": "fasttune.c45.tree.Tree",
@@ -23,7 +26,7 @@ _CLASSES = {
     "column": "fasttune.tables.columns.Column",
     "pipeline": "sklearn.pipeline.Pipeline",
 }
-_KINDS = {path: kind for kind, path in _CLASSES.items()}
+_KINDS = {path: kind for kind, path in CLASSES.items()}
 _SCORED_SEARCHES = ("grid search", "randomized search")
 _SEARCHES = (*_SCORED_SEARCHES, "bandit search")
 # All that a search predicts with. The rest of it is a record.
@@ -83,8 +86,8 @@ def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def rebuild(kind: str, stored: dict[str, Any]) -> Any:
-    """The object that `describe` stored, once it is known to be safe to use."""
+def read(kind: str, stored: dict[str, Any]) -> Any:
+    """What `describe` stored. One of our own objects stays a record until `build`."""
     if kind == "split at spaces":
         return str.split
     if kind == "splitter" and stored["name"] in _SPLITTERS:
@@ -92,15 +95,34 @@ def rebuild(kind: str, stored: dict[str, Any]) -> Any:
         return splitter(**stored["arguments"])
     if kind == "distribution":
         return _distribution(**stored)
-    if kind not in _CLASSES:
-        raise ValueError(f"it holds an unknown kind of object, {kind!r}")
-    module, _, name = _CLASSES[kind].rpartition(".")
-    value = getattr(import_module(module), name)(**stored["arguments"])
-    for attribute, item in stored.get("fitted", {}).items():
+    return Record(kind, **stored)
+
+
+def build(value: Any) -> Any:
+    """The value with an object, known to be safe to use, in the place of each record."""
+    if isinstance(value, Record):
+        return _build_object(value)
+    if type(value) is dict:
+        return {key: build(item) for key, item in value.items()}
+    if type(value) in (list, tuple) and {*map(type, value)} != {str}:
+        return type(value)(map(build, value))
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        items = np.asarray(value)  # A view that leaves a mask as it is.
+        for place, item in np.ndenumerate(items):
+            items[place] = build(item)
+    return value
+
+
+def _build_object(record: Record) -> Any:
+    if record.kind not in CLASSES:
+        raise ValueError(f"it holds an unknown kind of object, {record.kind!r}")
+    module, _, name = CLASSES[record.kind].rpartition(".")
+    value = getattr(import_module(module), name)(**build(record.arguments))
+    for attribute, item in record.fitted.items():
         if not _is_fitted_name(attribute):
             raise ValueError(f"{attribute!r} is not a fitted attribute")
-        setattr(value, attribute, item)
-    if kind in _SCORED_SEARCHES and stored["fitted"]:
+        setattr(value, attribute, build(item))
+    if record.kind in _SCORED_SEARCHES and record.fitted:
         _restore_scorer(value)
     check_estimator(value)
     return value

@@ -14,6 +14,7 @@ import skops.io
 from fasttune.files.opening import check_archive
 from fasttune.persistence.checks import check_estimator
 from fasttune.persistence.foreign_checks import check_foreign
+from fasttune.persistence.migrations.scikit_learn import migrate_archive, migrate_object
 
 # On top of what skops trusts: scikit-learn's estimators, and NumPy's arrays and ufuncs.
 TRUSTED = [
@@ -70,8 +71,9 @@ def dumps(model: Any) -> bytes:
 
 def loads(content: bytes) -> Any:
     check_archive(zipfile.ZipFile(io.BytesIO(content)))
-    model = skops.io.loads(content, trusted=TRUSTED)
+    model = skops.io.loads(migrate_archive(content), trusted=TRUSTED)
     for part in _objects_in(model):
+        migrate_object(part)
         if isinstance(packed := getattr(part, "__dict__", {}).get("vocabulary_"), str):
             part.vocabulary_ = json.loads(packed)
     _check(model)

@@ -5,7 +5,7 @@ import zipfile
 from importlib.metadata import version
 from typing import Any
 
-FORMAT, VERSION = "fasttune model", 1
+FORMAT, VERSION = "fasttune model", 2
 _MOST_BYTES = 2**24
 
 _HELD = {
@@ -35,7 +35,6 @@ def make_manifest(model: Any, extras: list[str], has_foreign: bool) -> dict[str,
         "format": FORMAT,
         "version": VERSION,
         "libraries": {name: version(name) for name in libraries},
-        "needs": ["scikit-learn"] * has_foreign,
         "learners": [
             {"name": type(part).__name__, "settings": _settings(part)} for part in _parts(model)
         ],
@@ -58,14 +57,6 @@ def read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
             f"is in format {manifest['version']}, newer than the {VERSION} that this fasttune "
             f"reads. Install fasttune {saved_with['fasttune']} or later"
         )
-    for library in manifest["needs"]:
-        if _minor(saved_with[library]) != _minor(version(library)):
-            learners = ", ".join(dict.fromkeys(part["name"] for part in manifest["learners"]))
-            raise Unreadable(
-                f"was saved with {library} {saved_with[library]}, and this is {version(library)}. "
-                f"Install {library}=={saved_with[library]}, or fit it again: manifest.json in the "
-                f"file, a zip, has the settings of its {learners}"
-            )
     return manifest
 
 
@@ -78,10 +69,6 @@ def what_it_holds(model: Any) -> str:
     names = dict.fromkeys(type(part).__name__ for part in _parts(model))
     held = dict.fromkeys(_HELD[name] for name in names if name in _HELD)
     return f"The model file holds {'; '.join(held) or _OTHERWISE}."
-
-
-def _minor(release: str) -> list[str]:
-    return release.split(".")[:2]
 
 
 def _parts(model: Any) -> list[Any]:

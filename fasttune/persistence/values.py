@@ -151,7 +151,7 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
 
 
 def read_value(archive: zipfile.ZipFile, name: str) -> Any:
-    """The value in a JSON member."""
+    """The value in a JSON member, with a `Record` for each of our objects."""
     foreign_models: dict[str, Any] = {}
 
     def through_skops(file: str) -> Any:
@@ -172,7 +172,7 @@ def read_value(archive: zipfile.ZipFile, name: str) -> Any:
             return stored
         if kind in _COLLECTIONS:
             return _COLLECTIONS[kind](stored["items"])
-        return readers[kind](**stored) if kind in readers else estimators.rebuild(kind, stored)
+        return readers[kind](**stored) if kind in readers else estimators.read(kind, stored)
 
     return json.loads(archive.read(name), object_hook=decode)
 

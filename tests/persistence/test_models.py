@@ -348,24 +348,9 @@ def test_any_cut_or_flipped_byte_is_an_error_or_harmless(path, knn):
 
 def test_a_newer_format_names_the_release(path, knn):
     save_model(knn, path)
-    rewrite(path, "manifest.json", lambda m: m.update(version=2, libraries={"fasttune": "9.1"}))
-    with pytest.raises(ValueError, match=r"format 2, newer.*Install fasttune 9\.1"):
+    rewrite(path, "manifest.json", lambda m: m.update(version=3, libraries={"fasttune": "9.1"}))
+    with pytest.raises(ValueError, match=r"format 3, newer.*Install fasttune 9\.1"):
         load_model(path)
-
-
-def test_only_scikit_learns_models_need_its_version(path, knn):
-    def age(manifest):
-        manifest["libraries"]["scikit-learn"] = "1.2.3"
-
-    save_model(knn, path)
-    rewrite(path, "manifest.json", age)
-    assert_same_answers(knn, load_model(path), QUERIES)
-    save_model(svm.SVC(C=3).fit(NUMBERS, CLASSES), path)
-    rewrite(path, "manifest.json", age)
-    with pytest.raises(ValueError, match=r"Install scikit-learn==1\.2\.3.*SVC"):
-        load_model(path)
-    manifest = json.loads(zipfile.ZipFile(path).read("manifest.json"))
-    assert manifest["learners"][0]["settings"]["C"] == "3"
 
 
 @pytest.mark.parametrize(
