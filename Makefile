@@ -1,11 +1,14 @@
 # Every target creates its environment first. `make CONSTRAINTS=` takes the newest libraries.
-PYTHON ?= python3
+# Python 3.14 is preferred, since on 3.15 CleverCSV has to be compiled.
+PYTHON ?= $(shell python$$(cat .python-version) -c '' 2>/dev/null && echo python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 PROFILE ?= quick
 BIN := $(VENV)/bin
 # Jupyter finds its kernel, and a notebook finds `fasttune`, on the PATH.
 export PATH := $(abspath $(BIN)):$(PATH)
+REQUIRE_PYTHON = -c 'import sys; sys.exit("fasttune needs Python 3.14 or later, and %s is %d.%d. $(1)" \
+	% (sys.executable, *sys.version_info[:2]) if sys.version_info < (3, 14) else 0)'
 
 .PHONY: demo test lint wheel reproduce lab
 
@@ -31,8 +34,10 @@ lab: $(VENV)/installed-notebooks
 	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
 
 $(VENV)/installed-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	@$(BIN)/python $(call REQUIRE_PYTHON,Delete $(VENV) and run make again.)
 	$(BIN)/python -m pip install -q $(addprefix -c ,$(CONSTRAINTS)) -e '.[$*]'
 	touch $@
 
 $(BIN)/python:
+	@$(PYTHON) $(call REQUIRE_PYTHON,Install a newer one or name it: make PYTHON=/path/to/python)
 	$(PYTHON) -m venv $(VENV)

@@ -1,10 +1,12 @@
 """How the package's loops are compiled: Numba's options, its cache, and the first-run notice."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ def allocating_kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a step for kernels alone. Calling it from Python runs it uncompiled."""
+    """Compile a step for the kernels in its own folder. Called from Python, it runs uncompiled."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
@@ -40,10 +42,19 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.n
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    # Numba watches only a kernel's own file, so after an upgrade it would keep the old steps and
+    # constants from the files beside it. It names the cache after the function.
+    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # No folder can hold the cache, so each process compiles for itself.
         return njit(**options)(function)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
 class Watcher(event.Listener):

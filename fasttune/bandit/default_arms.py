@@ -19,6 +19,7 @@ from fasttune.tables.columns import Table
 from fasttune.text.classifier import BM25KNNClassifier
 
 _FOREST_BYTES = 2e8
+_NODE_BYTES = 96  # in scikit-learn's trees
 
 
 def text_arms() -> dict[str, Arm]:
@@ -47,8 +48,8 @@ def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
     arms = {
         "linear": Arm(
             LogisticRegression(max_iter=100),
-            {"C": loguniform(1e-3, 1e4), "preparation": smooth},
-            first=[{"C": 30.0 if n_sparse else 0.3}],
+            {"alpha": loguniform(1e-4, 1e3), "preparation": smooth},
+            first=[{"alpha": 1 / 30 if n_sparse else 1 / 0.3}],
         ),
         "extra trees": _forest(ExtraTreesClassifier(bootstrap=True), table, n_classes, seconds),
         "boosting": _boosting(table, width, n_classes, seconds),
@@ -93,7 +94,7 @@ def _forest(forest: Any, table: Table, n_classes: int, seconds: float) -> Arm:
     features = ["sqrt", 0.3, 0.5, 0.8] if narrow else ["sqrt", "log2", 0.03 if n_sparse else 0.15]
     tree_seconds = 7e-4 + n_rows * (5e-7 + 5e-8 * min(n_columns, 2000) ** 0.5)
     # A node holds a number for each class, and there is about one node for every two rows.
-    tree_bytes = n_rows / 2 * (64 + 8 * n_classes)
+    tree_bytes = n_rows / 2 * (_NODE_BYTES + 8 * n_classes)
     affordable = min(0.12 * seconds / tree_seconds, _FOREST_BYTES / tree_bytes)
     n_trees = int(np.clip(affordable, 30, min(100 + 10 * seconds, 400)))
     least = int(np.ceil(n_trees * tree_bytes / _FOREST_BYTES))

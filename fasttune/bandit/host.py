@@ -20,6 +20,7 @@ import cloudpickle
 
 
 def main(control: socket.socket, modules: list[str]) -> None:
+    control.setblocking(True)
     gc.disable()  # Imports make many objects and no garbage.
     for module in ("fasttune.compiling", *modules):
         with suppress(Exception):  # The worker will say what is wrong, when it needs the module.

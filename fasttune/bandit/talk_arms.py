@@ -48,9 +48,9 @@ def talk_arms() -> dict[str, Arm]:
         ),
         "logistic regression": Arm(
             LogisticRegression(),
-            {"C": loguniform(0.05, 5e11)},  # 1 / (2 · ridge), for a ridge of 1e-12 to 10
+            {"alpha": loguniform(2e-12, 20)},  # twice Weka's ridge
             "scaled",
-            [{"C": 5e7}],
+            [{"alpha": 2e-8}],
         ),
         "perceptron": Arm(
             MLPClassifier(activation="logistic", solver="sgd", max_iter=100),

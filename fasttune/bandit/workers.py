@@ -17,6 +17,8 @@ from fasttune.bandit.racing import TrialFailed
 from fasttune.compiling import announce_compiling
 
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+# pandas imports pyarrow, whose allocator would start a thread, and forking beside one is unsafe.
+ONE_THREAD["JE_ARROW_MALLOC_CONF"] = "background_thread:false"
 Patience = Callable[[], float]  # the seconds that the caller is still willing to wait
 
 
@@ -26,6 +28,7 @@ def host(modules: Iterable[str]) -> Iterator[socket.socket]:
     if not hasattr(os, "fork"):
         raise OSError("BanditSearchCV needs Linux or macOS. On Windows, use WSL.")
     ours, theirs = socket.socketpair()
+    ours.setblocking(True)  # The user may have called `socket.setdefaulttimeout`.
     with ours:
         with theirs:
             process = subprocess.Popen(

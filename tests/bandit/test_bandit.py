@@ -35,7 +35,7 @@ from fasttune.bandit.clock import Clock
 from fasttune.bandit.model import answer_of
 
 WINE = load_wine(return_X_y=True)
-LINEAR = {"linear": (LogisticRegression(), {"C": loguniform(0.1, 10)})}
+LINEAR = {"linear": (LogisticRegression(), {"alpha": loguniform(0.1, 10)})}
 
 
 def search(max_trials=6, **params):
