@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parent.parent
 # A wheel carries notebooks/ and data/results/ inside the package; a clone has them beside it.
-PROJECT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
+PROJECT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 NOTEBOOKS = PROJECT / "notebooks"
 RESULTS = Path("data", "results")
 DEFAULT_OUT = "reproduced"

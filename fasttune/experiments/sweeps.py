@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 
 from fasttune.c45.classifier import C45Classifier
 from fasttune.experiments.paper.samples import lead
-from fasttune.experiments.paper.stopwatch import alone, timed
-from fasttune.experiments.store import Store
+from fasttune.experiments.store import Store, Study
+from fasttune.experiments.timing import alone, timed
 from fasttune.files.datasets import load_dataset
 from fasttune.report.theme import METHOD_COLORS
 from fasttune.search.cv import FastGridSearchCV
@@ -71,10 +71,17 @@ def sweep_times(store: Store, learners: list[str], size: int, seed: int) -> pd.D
     if isinstance(learners, str) or set(learners) - set(SEARCHES):
         raise ValueError(f"learners must be a list of some of: {', '.join(SEARCHES)}.")
     cases = [{"learner": name, "size": size, "seed": seed} for name in learners]
-    code = ["experiments/sweeps.py", "search/*.py", "sweeps/*.py", "c45/*.py"]
-    rows = store.rows("sweep-times.csv", time_searches, cases, code).set_index("learner")
+    rows = store.rows(Study("sweep-times.csv", time_searches, _tiny_run), cases).set_index(
+        "learner"
+    )
     times = rows[["equal scores", "GridSearchCV", "FastGridSearchCV"]]
     return times.assign(**{"speed-up": times["GridSearchCV"] / times["FastGridSearchCV"]})
+
+
+def _tiny_run() -> np.ndarray:
+    X, y = load_digits(return_X_y=True)
+    search = FastGridSearchCV(*SEARCHES["kNN"], cv=2, refit=False, progress=False)
+    return search.fit(X[:100], y[:100] % 2).cv_results_["mean_test_score"]
 
 
 @alone()

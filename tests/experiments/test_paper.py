@@ -4,12 +4,13 @@ import pytest
 from sklearn.utils import Bunch
 
 from fasttune import core
-from fasttune.experiments.paper import algorithm_times, claims, held_out, results, samples, tables
+from fasttune.experiments import PROJECT, RESULTS
+from fasttune.experiments.paper import claims, held_out, results, samples, tables, timings
 from fasttune.experiments.paper.complexity import predictions, table_7
 from fasttune.experiments.paper.design import Design, sets
 from fasttune.experiments.paper.memory import measure_memory
 from fasttune.experiments.paper.results import published_times, timing_rows
-from fasttune.experiments.store import Store
+from fasttune.experiments.store import Store, read_rows
 from fasttune.files.datasets import read_news_popularity
 from fasttune.text.tasks import make_tasks
 
@@ -123,7 +124,7 @@ def test_a_case_that_trials_share_is_measured_once(tmp_path):
     times = results.as_times(timing_rows(Store(True, tmp_path), trials))
     assert times["experiment"].tolist() == ["1", "2-1", "2-2", "2-3"]
     assert tables.methods(times) == ["Conventional", "Fast Tuning", "FastGridSearchCV"]
-    assert len(pd.read_csv(tmp_path / "data/results/paper-grid-times.csv")) == 2
+    assert len(pd.read_csv(tmp_path / "data/results/paper-algorithm-times.csv")) == 2
 
 
 def test_a_method_with_other_scores_stops_the_run(monkeypatch):
@@ -133,7 +134,7 @@ def test_a_method_with_other_scores_stops_the_run(monkeypatch):
 
     monkeypatch.setattr(core, "fast_tuning", wrong)
     with pytest.raises(AssertionError, match="Fast Tuning scores"):
-        algorithm_times.time_grid("bbc", 40, 1, *GRID, 0, 1, 1)
+        timings.time_algorithms("bbc", 40, *GRID, 0, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_a_method_with_other_scores_stops_the_run(monkeypatch):
 def test_stored_searches_must_match_the_stored_algorithms(tmp_path, monkeypatch, column, error):
     trials = SMALL.experiment_4(40, *GRID)
     timing_rows(Store(True, tmp_path), trials)
-    path = tmp_path / "data/results/paper-grid-search-times.csv"
+    path = tmp_path / "data/results/paper-search-times.csv"
     pd.read_csv(path).assign(**{column: "other"}).to_csv(path, index=False)
     monkeypatch.setattr("fasttune.experiments.store.PROJECT", tmp_path)
     with pytest.raises((AssertionError, ValueError), match=error):
@@ -192,3 +193,8 @@ def test_a_dask_cluster_measures_the_same_scores(tmp_path):
         assert cluster.scheduler.n_tasks >= 2 * len(trials)
     local = timing_rows(Store(True, tmp_path / "b"), trials)
     assert remote["scores"].tolist() == local["scores"].tolist()
+
+
+@pytest.mark.parametrize("study", results.STUDIES.values(), ids=lambda study: study.file)
+def test_the_stored_rows_are_current(study):
+    assert set(read_rows(PROJECT / RESULTS / study.file)["digest"]) == {study.digest}

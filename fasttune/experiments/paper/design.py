@@ -9,6 +9,7 @@ import numpy as np
 from fasttune.experiments import PROFILES
 from fasttune.text.tasks import check_sets
 
+KEYS = ["experiment", "documents", "corpus", "x"]  # The columns that name a trial in a table.
 NAMES = {
     "bbc": "BBC",
     "bbc-leads": "BBC leads",
@@ -16,8 +17,8 @@ NAMES = {
     "news-popularity": "News Popularity",
 }
 # One size or several, for every data set or by its name. None takes the profile's.
-Sizes = int | Sequence[int] | Mapping[str, int | Sequence[int]] | None
-Values = Sequence[float] | None
+type Sizes = int | Sequence[int] | Mapping[str, int | Sequence[int]] | None
+type Values = Sequence[float] | None
 
 
 def _steps(step: int) -> list[int]:

@@ -12,7 +12,7 @@ from matplotlib.patches import FancyBboxPatch, Patch
 from fasttune.report.theme import COLORS, METHOD_COLORS
 
 # A step is a line of text, or a box: its heading, then its steps.
-Step = str | tuple[Any, ...]
+type Step = str | tuple[Any, ...]
 _MOVED = ("for k ∈ K", "for t ∈ T", "for (k, b, t)")
 _SCORE = "σ ← BM25(d, d′, k, b)"
 

@@ -8,7 +8,7 @@ from typing import Any
 from fasttune import core
 from fasttune.experiments.paper.samples import Sample, draw_sample
 from fasttune.experiments.paper.searches import grid_search
-from fasttune.experiments.paper.stopwatch import alone
+from fasttune.experiments.timing import alone
 from fasttune.text.tasks import make_tasks
 
 

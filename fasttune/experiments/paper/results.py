@@ -5,63 +5,61 @@ of seconds for each method.
 """
 
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fasttune.experiments.paper import algorithm_times, held_out, search_times
-from fasttune.experiments.paper.costs import measure_costs
-from fasttune.experiments.paper.design import NAMES, Trial, sets
+from fasttune.experiments.paper.complexity import measure_costs
+from fasttune.experiments.paper.design import KEYS, NAMES, Trial, sets
+from fasttune.experiments.paper.held_out import full_grid_or_two_steps, grid_or_random
 from fasttune.experiments.paper.memory import measure_memory
-from fasttune.experiments.store import Store
+from fasttune.experiments.paper.samples import MADE_UP
+from fasttune.experiments.paper.timings import time_algorithms, time_search
+from fasttune.experiments.store import Store, Study, case_id
 
-KEYS = ["experiment", "documents", "corpus", "x"]
-_HERE = "experiments/paper/"
-_SAMPLES = ["text/preprocessing.py", f"{_HERE}samples.py"]
-_CORE = ["core.py", "text/tasks.py", "text/similarity.py", f"{_HERE}stopwatch.py", *_SAMPLES]
-_SEARCH = [
-    *(f"text/{name}.py" for name in ("bounds", "index", "neighbors", "postings")),
-    *(f"text/{name}.py" for name in ("similarity", "votes")),
-    *(f"search/{name}.py" for name in ("counted", "jobs", "text_folds", "sweeps/bm25")),
-    *(f"{_HERE}{name}.py" for name in ("searches", "stopwatch")),
-    *_SAMPLES,
-]
-# For each measuring function: its file of rows, and the code beside its own that they depend on.
-SOURCES: dict[Callable[..., Any], tuple[str, list[str]]] = {
-    algorithm_times.time_grid: ("paper-grid-times.csv", _CORE),
-    algorithm_times.time_random: ("paper-random-times.csv", _CORE),
-    search_times.time_grid_search: ("paper-grid-search-times.csv", _SEARCH),
-    search_times.time_random_search: ("paper-random-search-times.csv", _SEARCH),
-    measure_costs: ("paper-costs.csv", _CORE),
-    measure_memory: ("paper-memory.csv", _CORE + _SEARCH),
-    held_out.full_grid_or_two_steps: ("paper-two-step-scores.csv.gz", _CORE),
-    held_out.grid_or_random: ("paper-random-scores.csv.gz", _CORE),
+_TINY = {"dataset": MADE_UP, "size": 100, "K": [0.3, 2.0], "B": [0.0, 0.8], "T": [2, 5]}
+
+
+def _untimed(function: Any, *variants: dict[str, Any]) -> list:
+    """A tiny run of a timing: its scores. It needs no machine to itself."""
+    run = partial(function.__wrapped__, **_TINY, seed=0, threads=1, repeats=1)
+    return [pd.DataFrame(run(**variant)).filter(like="f1") for variant in variants]
+
+
+_ALGORITHMS = partial(_untimed, time_algorithms, {"first_t": 2}, {"folds": 2}, {"n_settings": 3})
+_SEARCHES = partial(_untimed, time_search, {"folds": 2}, {"n_settings": 3})
+_TWO_STEPS = partial(full_grid_or_two_steps, **_TINY, held_out=50, first_t=2, seeds=[0])
+_RANDOM = partial(grid_or_random, **_TINY, held_out=50, seeds=[0])
+STUDIES = {
+    study.function: study
+    for study in (
+        Study("paper-algorithm-times.csv", time_algorithms, _ALGORITHMS),
+        Study("paper-search-times.csv", time_search, _SEARCHES),
+        Study("paper-costs.csv", measure_costs, _ALGORITHMS),
+        Study("paper-memory.csv", measure_memory, lambda: [_ALGORITHMS(), _SEARCHES()]),
+        Study("paper-two-step-scores.csv.gz", full_grid_or_two_steps, _TWO_STEPS),
+        Study("paper-random-scores.csv.gz", grid_or_random, _RANDOM),
+    )
 }
 
 
 def rows_of(store: Store, function: Callable[..., Any], trials: list[Trial]) -> pd.DataFrame:
     """The function's rows for each trial. A case that several trials share is measured once."""
-    file, code = SOURCES[function]
-    own_file = f"{_HERE}{function.__module__.rpartition('.')[2]}.py"
     taken = signature(function).parameters
     cases = [{name: trial.case[name] for name in taken if name in trial.case} for trial in trials]
-    rows = store.rows(file, function, cases, [*code, own_file])
+    rows = store.rows(STUDIES[function], cases)
     labels = pd.DataFrame(
         [(t.experiment, t.documents, NAMES[t.case["dataset"]], t.x) for t in trials], columns=KEYS
     )
-    return labels.assign(case=[store.identify(function, case) for case in cases]).merge(rows)
+    return labels.assign(case=[case_id(case) for case in cases]).merge(rows)
 
 
 def timing_rows(store: Store, trials: list[Trial]) -> pd.DataFrame:
     """A row for each trial and method, checked to come from one machine with the same scores."""
-    functions: list[Any]
-    if "n_settings" in trials[0].case:
-        functions = [algorithm_times.time_random, search_times.time_random_search]
-    else:
-        functions = [algorithm_times.time_grid, search_times.time_grid_search]
-    rows = pd.concat([rows_of(store, each, trials) for each in functions])
+    rows = pd.concat([rows_of(store, each, trials) for each in (time_algorithms, time_search)])
     if rows["machine"].nunique() > 1:
         raise ValueError(f"These times come from unlike machines: {set(rows['machine'])}.")
     kinds = rows[rows["method"] != "Two-step"].groupby(KEYS)["scores"].nunique()

@@ -14,6 +14,8 @@ from fasttune.files.datasets import load_dataset
 from fasttune.text.preprocessing import preprocess
 from fasttune.text.tokens import count_terms
 
+MADE_UP = "made-up"  # The corpus of the studies' tiny runs.
+
 
 class Sample(NamedTuple):
     """Documents in random order, as term counts, with (training rows, validation rows) splits."""
@@ -41,10 +43,25 @@ def draw_sample(dataset: str, size: int, seed: int, folds: int = 1, held_out: in
 @cache
 def corpus(dataset: str) -> tuple[sparse.csr_array, np.ndarray]:
     """Term counts and class numbers, duplicates kept. "bbc-leads" makes short documents of BBC."""
+    texts, labels = _documents(dataset)
+    return count_terms(texts, preprocess)[0], np.unique(labels, return_inverse=True)[1]
+
+
+def _documents(dataset: str) -> tuple[list[str], Any]:
+    if dataset == MADE_UP:
+        return _made_up()
     loaded = load_dataset(dataset.removesuffix("-leads"))
     prepare = {"bbc-leads": lead, "ag-news": without_markup}.get(dataset, str)
-    counts, _ = count_terms([prepare(text) for text in loaded.data], preprocess)
-    return counts, np.unique(loaded.target, return_inverse=True)[1]
+    return [prepare(text) for text in loaded.data], loaded.target
+
+
+def _made_up() -> tuple[list[str], np.ndarray]:
+    """Three overlapping classes, in texts that need every step of preparation."""
+    rng, labels = np.random.default_rng(0), np.arange(150) % 3
+    words = [rng.geometric(0.08, rng.integers(4, 30)) + 4 * label for label in labels]
+    bodies = [" ".join(f"Word{word}" for word in text) for text in words]
+    texts = [f"The <b>café #39;s</b> 25\n{body}. More." for body in bodies]
+    return [without_markup(lead(text)) for text in texts], labels
 
 
 def lead(article: str) -> str:

@@ -4,10 +4,12 @@ from itertools import product
 from statistics import fmean
 from typing import Any
 
+from fasttune.core import Setting
 from fasttune.experiments.paper.samples import Sample, random_space
-from fasttune.experiments.paper.stopwatch import Scores
 from fasttune.search.cv import FastGridSearchCV, FastRandomizedSearchCV
 from fasttune.text.classifier import BM25KNNClassifier
+
+type Scores = dict[Setting, float]
 
 
 def grid_search(sample: Sample, K: list, B: list, T: list, threads: int = 1) -> Any:

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 from scipy import stats
 
-from fasttune.experiments.paper.design import NAMES, Trial
-from fasttune.experiments.paper.results import KEYS
+from fasttune.experiments.paper.design import KEYS, NAMES, Trial
 
 _SOURCES = ["Measured here", "Published"]
 

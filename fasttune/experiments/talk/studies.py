@@ -13,7 +13,8 @@ from typing import Any
 import pandas as pd
 
 from fasttune.experiments import PROFILES, PROJECT, RESULTS
-from fasttune.experiments.store import ORIGIN, Store, read_rows
+from fasttune.experiments import store as stores
+from fasttune.experiments.store import RUN, Store, case_id, read_rows
 from fasttune.experiments.talk.flaml_peer import run_flaml
 from fasttune.experiments.talk.ours import SIX, WITHOUT, run_ours
 from fasttune.experiments.talk.recording import SEARCHES, record
@@ -87,8 +88,8 @@ class Study:
         found = {}
         for dataset in protocol.datasets:
             cases = self.cases(protocol, seed, [dataset])
-            wanted = {Store.identify(self.function, case) for case in cases}
-            for _, run in stored[stored["case"].isin(wanted)].groupby(ORIGIN, sort=False):
+            wanted = {case_id(case) for case in cases}
+            for _, run in stored[stored["case"].isin(wanted)].groupby(RUN, sort=False):
                 if set(run["case"]) == wanted:
                     found[dataset] = run
         return found
@@ -98,7 +99,8 @@ class Study:
     ) -> pd.DataFrame:
         """One case on each core, or on each worker of the store's cluster."""
         cases, file = self.cases(protocol, seed, datasets), self.file.format(seed=seed)
-        return replace(store, measure=True).rows(file, self.function, cases, self.code, n_jobs=-1)
+        study = stores.Study(file, self.function, list, self.packages)
+        return replace(store, measure=True).rows(study, cases, n_jobs=-1)
 
     def packaged(self, protocol: Protocol) -> pd.DataFrame:
         """The rows that come with the package: every seed that has all the data sets. While no seed
@@ -128,7 +130,7 @@ def coverage(rows: pd.DataFrame, study: Study, protocol: Protocol) -> dict[str, 
         "data sets": f"{rows['dataset'].nunique()} of {len(protocol.datasets)}",
         "budget (s)": rows["budget"].iloc[0],
         "machine": "; ".join(rows["machine"].unique()),
-        "code": "; ".join(rows["code"].unique()),
+        "commit": "; ".join(rows["commit"].unique()),
     }
 
 

@@ -1,4 +1,4 @@
-"""What every timing shares: a machine to itself, repeats, and a record of the scores."""
+"""What every timing shares: a machine to itself, and repeats."""
 
 import os
 import tempfile
@@ -7,15 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import Any
 
 from joblib import parallel_config
 from locket import lock_file
 
-from fasttune.core import Setting
-from fasttune.experiments.provenance import short_hash
-
-Scores = dict[Setting, float]
 ENOUGH_SECONDS = 2.0
 
 
@@ -28,7 +23,7 @@ def alone() -> Iterator[None]:
         yield
 
 
-def timed(call: Callable[[], Any], repeats: int) -> tuple[Any, dict[str, float]]:
+def timed[Result](call: Callable[[], Result], repeats: int) -> tuple[Result, dict[str, float]]:
     """The call's result and median time. Repeats stop once they have taken `ENOUGH_SECONDS`."""
     times: list[float] = []
     while not times or (len(times) < repeats and sum(times) < ENOUGH_SECONDS):
@@ -37,9 +32,3 @@ def timed(call: Callable[[], Any], repeats: int) -> tuple[Any, dict[str, float]]
         times.append(perf_counter() - started)
     spread = {"seconds": median(times), "fastest": min(times), "slowest": max(times)}
     return result, {name: round(value, 8) for name, value in spread.items()} | {"runs": len(times)}
-
-
-def digest(scores: Scores) -> str:
-    """A hash of every setting and its score, by which methods are compared across files."""
-    lines = (f"{k:.12f} {b:.12f} {t:d} {f:.12f}" for (k, b, t), f in sorted(scores.items()))
-    return short_hash("\n".join(lines))
