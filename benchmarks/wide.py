@@ -41,8 +41,7 @@ from fasttune import (
     FastGridSearchCV,
     FastRandomizedSearchCV,
 )
-from fasttune.commands.examples import Source
-from fasttune.commands.tuning import tune
+from fasttune.commands.tune import tune
 from fasttune.report.page import render_page
 from fasttune.report.plots import as_image, draw_search
 from fasttune.text.tokens import count_terms
@@ -243,7 +242,7 @@ def reporting():
         for n_rows in SMALL, LARGE:
             X, y = texts(n_rows, "many")
             pd.DataFrame({"text": X, "label": y}).to_csv(Path(folder, "train.csv"), index=False)
-            outcome = tune(Source(Path(folder, "train.csv")), n_jobs=1)
+            outcome = tune(Path(folder, "train.csv"), n_jobs=1)
 
             def ours(report=outcome.report):
                 render_page(report, as_image(draw_search(report.search), "png"))

@@ -1,5 +1,7 @@
 """The command line: options and printing. Nothing heavy is imported until a command runs."""
 
+__lazy_modules__ = ["json", "pathlib", "signal", "fasttune.commands.paths"]
+
 import argparse
 import gc
 import json
@@ -8,19 +10,18 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from fasttune.commands.grid import DEFAULT_GRID, OPTION_OF, parse_numbers
+from fasttune.commands.grid import DEFAULT_GRID, parse_numbers
 from fasttune.commands.paths import check_folder
 from fasttune.experiments import DEFAULT_OUT, PROFILES
 from fasttune.options import on_command_line
 
 if TYPE_CHECKING:
-    from fasttune.commands.examples import Source
-    from fasttune.commands.outcome import Outcome
+    from fasttune.commands.result import Result
 
 INTERRUPTED = 130
 log = logging.getLogger("fasttune")
@@ -31,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         with _messages_on_stderr(), on_command_line.set(True):
-            options.run(options)
+            vars(options).pop("run")(options)
             sys.stdout.flush()
     except BrokenPipeError:  # As in `fasttune predict … | head`. Python would flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -60,36 +61,24 @@ def run() -> NoReturn:
 
 def _tune(options: argparse.Namespace) -> None:
     from fasttune.cluster import on_cluster
-    from fasttune.commands.tuning import tune
+    from fasttune.commands.tune import tune
 
-    given = {name: getattr(options, name) for name in (*DEFAULT_GRID, "idf")}
-    grid = {name: values for name, values in given.items() if values is not None}
-    check_folder(options.out, options.data, options.test)
-    with on_cluster(options.scheduler):
-        outcome = tune(_source(options), grid, stop_words=options.stop_words, **_shared(options))
-    _finish(outcome, options)
+    given = {name: vars(options).pop(name) for name in (*DEFAULT_GRID, "idf")}
+    options.grid = {name: values for name, values in given.items() if values is not None}
+    with on_cluster(vars(options).pop("scheduler")):
+        _report(tune, **vars(options))
 
 
 def _select(options: argparse.Namespace) -> None:
-    from fasttune.commands.selecting import select
+    from fasttune.commands.select import select
 
-    check_folder(options.out, options.data, options.test)
-    _finish(select(_source(options), options.budget, **_shared(options)), options)
+    _report(select, **vars(options))
 
 
 def _predict(options: argparse.Namespace) -> None:
-    from fasttune.commands.predicting import predict_file
+    from fasttune.commands.predict import predict_file
 
-    predict_file(
-        options.model,
-        options.data,
-        options.out,
-        text=options.text,
-        encoding=options.encoding,
-        sheet=options.sheet,
-        explain=options.explain,
-        n_jobs=options.jobs,
-    )
+    predict_file(**vars(options))
 
 
 def _reproduce(options: argparse.Namespace) -> None:
@@ -101,22 +90,12 @@ def _reproduce(options: argparse.Namespace) -> None:
     )
 
 
-def _source(options: argparse.Namespace) -> Source:
-    from fasttune.commands.examples import Source
-
-    names = ("data", "text", "label", "group", "test", "encoding", "sheet")
-    return Source(**{name: getattr(options, name) for name in names})
-
-
-def _shared(options: argparse.Namespace) -> dict[str, Any]:
-    names = {"scoring": "scoring", "folds": "folds", "n_jobs": "jobs", "seed": "seed"}
-    return {name: getattr(options, option) for name, option in names.items()}
-
-
-def _finish(outcome: Outcome, options: argparse.Namespace) -> None:
-    paths = outcome.save(options.out)
-    log.info("Wrote %s in %s", ", ".join(path.name for path in paths), Path(options.out))
-    print(json.dumps(outcome.summary()) if options.json else f"\n{outcome}")
+def _report(command: Callable[..., Result], out: str, as_json: bool, **arguments: Any) -> None:
+    """Run a command, save its result and print it."""
+    check_folder(out, arguments["data"], arguments["test"])
+    result = command(**arguments)
+    log.info("Wrote %s in %s", ", ".join(path.name for path in result.save(out)), Path(out))
+    print(json.dumps(result.summary()) if as_json else f"\n{result}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -125,7 +104,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Tune a classifier on a file, see how good it is, and label new rows with it.",
         epilog="Try: fasttune tune bbc",
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument(
+        "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version"
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary, add_options, function in (
         ("tune", "tune BM25-kNN on labelled texts", _tune_options, _tune),
@@ -147,9 +128,9 @@ def _tune_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "the grid", "NUMBERS is a list such as 1,3,5 or a range such as 0:1:0.25 (first:last:step)."
     ).add_argument
-    for name, option in OPTION_OF.items():
+    for name, flag in {"k1": "--k1", "b": "--b", "n_neighbors": "--neighbors"}.items():
         default = ",".join(f"{value:g}" for value in DEFAULT_GRID[name])
-        add(option, dest=name, type=_numbers, metavar="NUMBERS", help=f"default: {default}")
+        add(flag, dest=name, type=_numbers, metavar="NUMBERS", help=f"default: {default}")
     add("--weights", type=_names, metavar="NAMES", help="default: similarity,uniform")
     add("--idf", type=_names, metavar="NAMES", help="of lucene (the default), robertson and atire")
     add("--stop-words", choices=["english"], help="leave out very common words")
@@ -174,7 +155,7 @@ def _training_options(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=_whole, default=5, metavar="N", help="cross-validation folds (default: 5)")
     add("--seed", type=_whole, default=0, metavar="N", help="changes the splits (default: 0)")
     add("--out", default="fasttune-out", metavar="DIR", help="default: fasttune-out")
-    add("--json", action="store_true", help="print the result as one JSON object")
+    add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     _jobs_option(parser)
 
 
@@ -214,7 +195,8 @@ def _data_options(parser: argparse.ArgumentParser, about: str) -> Any:
 
 
 def _jobs_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=_jobs, default=-1, metavar="N", help="default: every core")
+    add = parser.add_argument
+    add("--jobs", dest="n_jobs", type=_jobs, default=-1, metavar="N", help="default: every core")
 
 
 def _scheduler_option(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""From a file to a tuned model and its predictions: the work behind the command line."""
+"""From a user's rows to a model and its predictions, for the command line and Python alike."""

@@ -1,17 +1,23 @@
-"""Confidence: the estimated chance that a prediction is right.
+"""Predictions with their confidence: the estimated chance that each is right.
 
 A share of votes cannot serve, for one neighbour always has them all. So a small logistic model
 learns, from out-of-fold predictions, how often predictions with the same evidence were right.
 Saved models hold its weights: the columns of evidence are part of the file format.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-NEIGHBOURS_SEEN = 10  # Evidence reads at least this many neighbours, however few of them vote.
+from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.text.votes import probabilities
+
+_NEIGHBOURS_SEEN = 10  # Evidence reads at least this many neighbours, however few of them vote.
 ENOUGH_ROWS = 5_000  # More out-of-fold rows than this would not change a handful of weights.
+_MOST_CELLS = 2_000_000  # Rows × classes, or rows × neighbours, at a time.
+_MOST_ROWS = 10_000
 
 
 class Evidence(NamedTuple):
@@ -22,10 +28,49 @@ class Evidence(NamedTuple):
     unrelated: np.ndarray  # (rows,) True where no training text shares a word
 
 
-def neighbour_evidence(
-    similarities: np.ndarray, agrees: np.ndarray, shares: np.ndarray
-) -> Evidence:
-    """Evidence from NaN-padded neighbour lists, where `agrees` marks the predicted class."""
+def reads_texts(model: Any) -> bool:
+    """Whether this is a BM25-kNN or a `BanditSearchCV` that was fitted on a list of texts."""
+    if isinstance(model, BM25KNNClassifier):
+        return model.vocabulary_ is not None
+    return hasattr(model, "model_") and model.model_.columns.layout == "texts"
+
+
+def label_rows(
+    model: Any, X: Any, advance: Callable[[int], Any] = int
+) -> tuple[np.ndarray, Evidence]:
+    """The model's prediction for each row, and the evidence from which confidence is read.
+
+    `advance` hears how many rows each batch held.
+    """
+    label = _vote if isinstance(model, BM25KNNClassifier) else _blend
+    width = max(getattr(model, "n_neighbors", 1), len(model.classes_))
+    step = max(1, min(_MOST_ROWS, _MOST_CELLS // width))
+    winners, evidence = [], []
+    for start in range(0, X.shape[0] if hasattr(X, "shape") else len(X), step):
+        numbers, found = label(model, X[start : start + step])
+        winners.append(numbers)
+        evidence.append(found)
+        advance(len(numbers))
+    return model.classes_[np.concatenate(winners)], join_evidence(evidence)
+
+
+def _blend(search: Any, X: Any) -> tuple[np.ndarray, Evidence]:
+    shares = search.predict_proba(X)
+    evidence = probability_evidence(shares)
+    if reads_texts(search):
+        known_words = np.diff(search.model_.columns.encode(X).wide.indptr)
+        evidence = evidence._replace(unrelated=known_words == 0)
+    return shares.argmax(axis=1), evidence
+
+
+def _vote(model: BM25KNNClassifier, X: Any) -> tuple[np.ndarray, Evidence]:
+    depth = min(max(model.n_neighbors, _NEIGHBOURS_SEEN), len(model.labels_))
+    similarities, rows = model.kneighbors(X, depth)
+    voters = np.s_[:, : model.n_neighbors]
+    weighted = model.weights == "similarity"
+    shares = probabilities(similarities[voters], rows[voters], model.labels_, weighted)
+    winners, share = shares.argmax(axis=1), shares.max(axis=1)
+    agrees = model.labels_[rows] == winners[:, np.newaxis]
     found = ~np.isnan(similarities)
     positive = np.nan_to_num(similarities.astype(np.float64)).clip(min=1e-9) * found
     nearest = positive[:, :1].clip(min=1e-9)
@@ -33,8 +78,8 @@ def neighbour_evidence(
     lead = (relative * agrees).max(axis=1) - (relative * ~agrees).max(axis=1)
     support = (relative**2 * agrees).sum(axis=1) / (relative**2).sum(axis=1).clip(min=1)
     strength = np.log1p(nearest[:, 0])
-    features = np.column_stack([2 * shares - 1, 2 * support - 1, lead, lead * strength])
-    return Evidence(features, shares, ~found[:, 0])
+    features = np.column_stack([2 * share - 1, 2 * support - 1, lead, lead * strength])
+    return winners, Evidence(features, share, ~found[:, 0])
 
 
 def probability_evidence(probabilities: np.ndarray) -> Evidence:

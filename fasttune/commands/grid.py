@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from fasttune.options import on_command_line, option
+
 # 1,980 candidates, the classifier's own defaults among them.
 DEFAULT_GRID: dict[str, list[Any]] = {
     "k1": [0.2, 0.4, 0.8, 1.2, 1.6, 2.0, 3.0, 5.0, 8.0, 12.0],
@@ -13,7 +15,6 @@ DEFAULT_GRID: dict[str, list[Any]] = {
     "weights": ["similarity", "uniform"],
 }
 MOST_CANDIDATES = 200_000
-OPTION_OF = {"k1": "--k1", "b": "--b", "n_neighbors": "--neighbors"}
 _LIMITS = {"k1": (0, math.inf), "b": (0, 1), "n_neighbors": (1, math.inf)}
 
 
@@ -69,7 +70,8 @@ def notes_on_edges(grid: dict[str, list[Any]], results: Any, best: int) -> Itera
             continue
         if scores[results[f"param_{name}"] != value].max() < scores[best]:
             side = "largest" if value == values[-1] else "smallest"
+            widen = option(name if on_command_line.get() else "grid")
             yield (
                 f"The best {name}, {value:g}, is the {side} in the grid. "
-                f"A better one may lie beyond it: widen {OPTION_OF[name]}."
+                f"A better one may lie beyond it: widen {widen}."
             )

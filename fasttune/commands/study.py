@@ -8,20 +8,19 @@ import numpy as np
 
 from fasttune.commands import baselines
 from fasttune.commands.assessment import assess
-from fasttune.commands.confidence import Evidence
+from fasttune.commands.confidence import Evidence, label_rows
 from fasttune.commands.examples import Source, load_examples
-from fasttune.commands.labelling import label_rows
 from fasttune.commands.notes import notes_on_copies, notes_on_split, notes_on_wordless
-from fasttune.commands.waiting import patiently, wait_for
+from fasttune.commands.stopwatch import timed_step, wait_for
 from fasttune.metrics.intervals import (
     FOR_ONE_CLASS,
     Answers,
     Estimate,
-    check_scorable,
-    check_scoring_name,
     estimate,
     needs_probabilities,
+    scoring_names,
 )
+from fasttune.options import option
 from fasttune.progress import progress_bar
 from fasttune.report.page import Report
 from fasttune.tables.splits import number_rows, number_texts, plan_splits
@@ -43,15 +42,17 @@ class Study:
         texts_only: bool,
         stop_words: str | None = None,
     ) -> None:
-        check_scoring_name(scoring)
+        if scoring not in scoring_names():
+            names = ", ".join(scoring_names())
+            raise ValueError(f"Unknown {option('scoring', scoring)}. Choose from: {names}.")
         if folds < 2:
-            raise ValueError(f"--folds must be 2 or more, not {folds}.")
+            raise ValueError(f"{option('folds')} must be 2 or more, not {folds}.")
         self.scoring = scoring
         self.notes: list[str] = []
         self.estimates: dict[str, Estimate] = {}
-        self.examples = examples = patiently("Reading", load_examples, source, texts_only)
+        self.examples = examples = timed_step("Reading", load_examples, source, texts_only)
         self.labels, self.n_classes = examples.labels, len(examples.classes)
-        copies = patiently("Counting words", self._number_copies, stop_words)
+        copies = timed_step("Counting words", self._number_copies, stop_words)
         self.plan = plan_splits(self.labels, copies, examples.groups, examples.is_test, folds, seed)
         train, test = self.labels[self.plan.train], self.labels[self.plan.test]
         if train.min() == train.max():
@@ -76,7 +77,7 @@ class Study:
         self.counts = count_terms(texts, stop_words=stop_words)[0]
         if examples.schema.joined:
             if not self.counts[: examples.n_own].nnz:
-                raise ValueError("No text holds a word. Name the column of texts with --text.")
+                raise ValueError(f"No text holds a word. Name their column with {option('text')}.")
             examples.notes += notes_on_wordless(examples, np.diff(self.counts.indptr) == 0)
         return number_texts(texts, self.counts)
 
@@ -114,10 +115,10 @@ class Study:
             self.score_model(baselines.UNTUNED_KNN, untuned.fit(counts, labels), queries)
             del untuned
             method, wanted = baselines.LINEAR, needs_probabilities(self.scoring)
-            answers = patiently(method, baselines.linear, counts, labels, queries, wanted)
+            answers = timed_step(method, baselines.linear, counts, labels, queries, wanted)
         else:
             method, take = baselines.UNTUNED_FOREST, self.examples.take
-            answers = patiently(method, baselines.forest, take(train), labels, take(test), n_jobs)
+            answers = timed_step(method, baselines.forest, take(train), labels, take(test), n_jobs)
         if answers:
             self.score(method, answers)
         else:
@@ -144,3 +145,17 @@ class Study:
     def extras(self, confidence_weights: list[float] | None) -> dict[str, Any]:
         """What `predict` needs beside the model."""
         return {"schema": self.examples.schema.to_json(), "confidence": confidence_weights}
+
+
+def check_scorable(scoring: str, parts: list[np.ndarray], n_classes: int) -> None:
+    """Refuse, before any search, a score that is undefined on one of these sets of labels."""
+    if scoring in (*FOR_ONE_CLASS, "roc_auc") and n_classes > 2:
+        remedy = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
+        raise ValueError(
+            f"{option('scoring', scoring)} is for two classes, not {n_classes}. Use {remedy}."
+        )
+    if needs_probabilities(scoring) and any(len(np.unique(part)) < n_classes for part in parts):
+        raise ValueError(
+            f"{option('scoring', scoring)} needs every class in each fold and the held-out rows, "
+            "and some classes are too rare for that. Use f1_macro or accuracy."
+        )

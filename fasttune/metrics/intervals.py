@@ -38,29 +38,13 @@ def needs_probabilities(scoring: str) -> bool:
     return scoring.startswith(_OF_PROBABILITIES)
 
 
-def check_scoring_name(scoring: str) -> None:
-    """Refuse a name that is not one of scikit-learn's scores for classifiers."""
-    names = [
+def scoring_names() -> list[str]:
+    """scikit-learn's scores for classifiers that give one label a row."""
+    return [
         name
         for name in get_scorer_names()
         if name.startswith(_OF_LABELS + _OF_PROBABILITIES) and not name.endswith("_samples")
     ]
-    if scoring not in names:
-        raise ValueError(f"Unknown --scoring {scoring!r}. Choose from: {', '.join(names)}.")
-
-
-def check_scorable(scoring: str, parts: list[np.ndarray], n_classes: int) -> None:
-    """Refuse, before any search, a score that is undefined on one of these sets of labels."""
-    if scoring in (*FOR_ONE_CLASS, "roc_auc") and n_classes > 2:
-        remedy = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
-        raise ValueError(
-            f"--scoring {scoring} is for two classes, and there are {n_classes}. Use {remedy}."
-        )
-    if needs_probabilities(scoring) and any(len(np.unique(part)) < n_classes for part in parts):
-        raise ValueError(
-            f"--scoring {scoring} needs every class in every fold and in the held-out rows, "
-            "and some classes are too rare for that. Use f1_macro or accuracy."
-        )
 
 
 def estimate(

@@ -16,7 +16,7 @@ from command_line import assert_refused, fasttune, save_csv, tickets, tune
 from sklearn.metrics import f1_score
 
 from fasttune import BM25KNNClassifier, load_model, save_model
-from fasttune.commands import predicting
+from fasttune.commands import predict
 from fasttune.commands.paths import FILES
 from fasttune.files.reading import read_batches
 
@@ -166,7 +166,7 @@ def test_predict_keeps_every_row_and_marks_and_explains(folder):
 )
 def test_predict_writes_each_format_batch_by_batch(name, read, folder, monkeypatch):
     expected = fasttune("predict", folder, folder / "tickets.csv").table
-    monkeypatch.setattr(predicting, "read_batches", partial(read_batches, size=40))
+    monkeypatch.setattr(predict, "read_batches", partial(read_batches, size=40))
     assert fasttune("predict", folder, folder / "tickets.csv", "--out", name).out == ""
     found = read(name)
     assert found[["text", "prediction"]].equals(expected[["text", "prediction"]])
@@ -174,7 +174,7 @@ def test_predict_writes_each_format_batch_by_batch(name, read, folder, monkeypat
 
 
 def test_predict_holds_one_batch_at_a_time(folder, monkeypatch):
-    monkeypatch.setattr(predicting, "read_batches", partial(read_batches, size=300))
+    monkeypatch.setattr(predict, "read_batches", partial(read_batches, size=300))
     peaks = []
     for copies in (6, 6, 60):  # The first run also imports.
         save_csv(pd.concat([tickets()] * copies), "long.csv")

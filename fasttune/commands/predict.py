@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fasttune.commands.confidence import confidence
-from fasttune.commands.explaining import explain_rows
-from fasttune.commands.labelling import label_rows, reads_texts
-from fasttune.commands.paths import FILES, refuse_to_replace
-from fasttune.commands.waiting import stopwatch, wait_for
+from fasttune.commands.confidence import confidence, label_rows, reads_texts
+from fasttune.commands.paths import refuse_to_replace
+from fasttune.commands.stopwatch import stopwatch, wait_for
 from fasttune.commands.wording import count
 from fasttune.files.reading import read_batches
 from fasttune.files.writing import open_writer
-from fasttune.persistence import load_with_extras
+from fasttune.persistence import FILE_NAME, load_with_extras
 from fasttune.tables.cells import Cells
 from fasttune.tables.names import choose_texts, free_name
 from fasttune.tables.schema import Schema, text_schema
 from fasttune.text.classifier import BM25KNNClassifier
 
 UNRELATED = "no_shared_words"
+_WORDS_SHOWN, _NEIGHBOURS_SHOWN = 5, 3
+_PAIRS_AT_ONCE = 10_000  # `explain` copies both texts' words for each query and neighbour.
 _COUNTER = "{desc}: {n:,} rows in {elapsed}"
 log = logging.getLogger("fasttune")
 
@@ -47,7 +47,7 @@ class Labeller:
         if reads_texts(self.model):
             added[UNRELATED] = evidence.unrelated
         if explain:
-            added |= explain_rows(self.model, X, predicted, self.extras)
+            added |= _explanations(self.model, X, predicted, self.extras)
         return pd.DataFrame(added)
 
 
@@ -63,7 +63,7 @@ def predict_file(
     n_jobs: int | None = -1,
 ) -> None:
     """Write the rows of `data` with their predictions to `out`, or as CSV to standard output."""
-    path = Path(model, FILES[0]) if Path(model).is_dir() else Path(model)
+    path = Path(model, FILE_NAME) if Path(model).is_dir() else Path(model)
     if out is not None:
         refuse_to_replace(out, data, path)
     labeller = _load(path, explain, n_jobs)
@@ -126,3 +126,42 @@ def _beside(batch: Cells, added: pd.DataFrame) -> pd.DataFrame:
         if free != name:
             batch.note(f"The file has a column {name!r} already, so the new one is {free!r}.")
     return pd.concat([batch.frame.reset_index(drop=True), added.rename(columns=names)], axis=1)
+
+
+def _explanations(
+    model: BM25KNNClassifier, texts: list[str], predicted: np.ndarray, extras: dict[str, Any]
+) -> dict[str, list[str]]:
+    """The words that added most to the winning voters' similarity, and the nearest voters."""
+    shown = min(_NEIGHBOURS_SHOWN, model.n_neighbors)
+    names = ["deciding_words", *(f"nearest_{rank}" for rank in range(1, shown + 1))]
+    columns = {name: [""] * len(texts) for name in names}
+    step = max(1, _PAIRS_AT_ONCE // model.n_neighbors)
+    for start in range(0, len(texts), step):
+        table = model.explain(texts[start : start + step])
+        table["query"] += start
+        for query, words in _deciding_words(table, predicted).items():
+            columns["deciding_words"][query] = ", ".join(words)
+        nearest = table[table["rank"] <= shown].drop_duplicates(["query", "rank"])
+        for query, rank, row, label in nearest[["query", "rank", "neighbor", "label"]].to_numpy():
+            columns[f"nearest_{rank}"][query] = _cite(row, label, extras)
+    return columns
+
+
+def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, list[str]]:
+    winning = table[table["label"].to_numpy() == predicted[table["query"].to_numpy()]]
+    totals = winning.groupby(["query", "word"], as_index=False)["share"].sum()
+    top = (
+        totals.sort_values("share", ascending=False, kind="stable")
+        .groupby("query")
+        .head(_WORDS_SHOWN)
+    )
+    words: dict[int, list[str]] = {}
+    for query, word in zip(top["query"].tolist(), top["word"].tolist(), strict=True):
+        words.setdefault(query, []).append(word)
+    return words
+
+
+def _cite(row: int, label: Any, extras: dict[str, Any]) -> str:
+    if "excerpts" not in extras:  # A model saved from Python keeps no texts.
+        return f"Training row {row} ({label})"
+    return f"Row {extras['file_rows'][row]} ({label}): {extras['excerpts'][row]}"

@@ -1,7 +1,6 @@
 """The result of `tune` or `select`, and the files that hold it."""
 
 import logging
-import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from fasttune.commands.assessment import EXCERPT
 from fasttune.commands.paths import FILES
 from fasttune.commands.wording import count
 from fasttune.files.atomic import atomic_path
+from fasttune.files.opening import AnyPath
 from fasttune.files.writing import write_table
 from fasttune.persistence import save_model, what_it_holds
 from fasttune.report.page import Report, render_page
@@ -23,7 +23,7 @@ log = logging.getLogger("fasttune")
 
 
 @dataclass
-class Outcome:
+class Result:
     """A model fitted on all rows, with the record of how it was chosen and how good it is."""
 
     model: Any
@@ -66,7 +66,7 @@ class Outcome:
         ]
         return "\n".join(lines + ([report.advice, f"  {report.command}"] if report.advice else []))
 
-    def save(self, out: str | os.PathLike[str]) -> list[Path]:
+    def save(self, out: AnyPath) -> list[Path]:
         """Write `FILES` into a folder. None takes an earlier file's place until all are written."""
         figure = as_image(draw_search(self.report.search), "png")
         page = render_page(self.report, figure)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,20 @@ import pandas as pd
 
 from fasttune.commands.assessment import excerpt
 from fasttune.commands.baselines import LINEAR, UNTUNED_KNN
-from fasttune.commands.confidence import ENOUGH_ROWS, confidence, fit_confidence, join_evidence
+from fasttune.commands.confidence import (
+    ENOUGH_ROWS,
+    confidence,
+    fit_confidence,
+    join_evidence,
+    label_rows,
+)
 from fasttune.commands.examples import Source
 from fasttune.commands.grid import complete_grid, notes_on_edges
-from fasttune.commands.labelling import label_rows
-from fasttune.commands.outcome import Outcome
+from fasttune.commands.result import Result
+from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.study import Study
-from fasttune.commands.waiting import patiently
 from fasttune.commands.wording import count
+from fasttune.files.opening import AnyPath
 from fasttune.metrics.intervals import clearly_ahead
 from fasttune.search.cv import FastGridSearchCV
 from fasttune.tables.splits import Split
@@ -28,20 +34,27 @@ log = logging.getLogger("fasttune")
 
 
 def tune(
-    source: Source,
-    grid: Mapping[str, Any] | None = None,
+    data: AnyPath,
     *,
+    text: str | Sequence[str] = (),
+    label: str | None = None,
+    group: str | None = None,
+    test: AnyPath | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    grid: Mapping[str, Any] | None = None,
     scoring: str = "f1_macro",
     folds: int = 5,
     stop_words: str | None = None,
     n_jobs: int | None = -1,
     seed: int = 0,
-) -> Outcome:
+) -> Result:
     """Search the grid on the training rows, judge the winner on held-out ones, and refit on all.
 
     `grid` replaces the default values of the parameters that it names.
     """
     grid = complete_grid(grid)
+    source = Source(data, text, label, group, test, encoding, sheet)
     study = Study(source, scoring, folds, seed, texts_only=True, stop_words=stop_words)
     plan = study.plan
     counts, labels = study.counts[plan.train], study.labels[plan.train]
@@ -66,10 +79,10 @@ def tune(
 
     log.info("Scoring the best setting and the baselines on the held-out rows.")
     model = BM25KNNClassifier(**search.best_params_, stop_words=stop_words, n_jobs=n_jobs)
-    weights = patiently("Calibrating", _calibrate, model, counts, labels, plan.folds)
+    weights = timed_step("Calibrating", _calibrate, model, counts, labels, plan.folds)
     held_out = study.counts[plan.test]
     predicted, evidence = study.score_model(TUNED, model.fit(counts, labels), held_out)
-    extras = study.extras(weights) | patiently("Fitting on all rows", _refit, model, study)
+    extras = study.extras(weights) | timed_step("Fitting on all rows", _refit, model, study)
     study.score_baselines(n_jobs)
     study.note(_notes_on_gain(study, search))
     report = study.report(
@@ -81,7 +94,7 @@ def tune(
         searched=f"{settings} in {len(plan.folds)} folds",
         **_advice(study),
     )
-    return Outcome(model, extras, _results(search.cv_results_, list(grid)), report)
+    return Result(model, extras, _results(search.cv_results_, list(grid)), report)
 
 
 def _calibrate(

@@ -7,9 +7,8 @@ from sklearn import metrics
 
 from fasttune import BM25KNNClassifier
 from fasttune.commands.assessment import at_thresholds, confusions, coverage, per_class
-from fasttune.commands.confidence import confidence, fit_confidence
+from fasttune.commands.confidence import confidence, fit_confidence, label_rows
 from fasttune.commands.grid import complete_grid, notes_on_edges, parse_numbers
-from fasttune.commands.labelling import label_rows
 from fasttune.metrics.intervals import Answers, clearly_ahead, estimate
 from fasttune.tables.splits import number_texts, plan_splits
 from fasttune.text.tokens import count_terms
@@ -123,7 +122,7 @@ def test_tables_agree_with_scikit_learn():
     truth, predicted = rng.integers(4, size=(2, 300))
     classes = np.array(list("abcde"), object)
     table = per_class(truth, predicted, classes).sort_values("class")
-    expected = metrics.precision_recall_fscore_support(truth, predicted)
+    expected = metrics.precision_recall_fscore_support(truth, predicted, average=None)
     np.testing.assert_allclose(table[["precision", "recall", "f1", "rows"]].T, expected)
     matrix = metrics.confusion_matrix(truth, predicted)
     np.fill_diagonal(matrix, 0)

@@ -36,7 +36,7 @@ def wait_for[T](bar: Any, function: Callable[..., T], *arguments: Any) -> T:
     return result.result()
 
 
-def patiently[T](description: str, function: Callable[..., T], *arguments: Any) -> T:
+def timed_step[T](description: str, function: Callable[..., T], *arguments: Any) -> T:
     """`wait_for` under a stopwatch of its own."""
     with stopwatch(description) as bar:
         return wait_for(bar, function, *arguments)

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,29 +13,38 @@ import pandas as pd
 from fasttune.bandit.search import BanditSearchCV
 from fasttune.commands.confidence import confidence, fit_confidence, probability_evidence
 from fasttune.commands.examples import Source
-from fasttune.commands.outcome import Outcome
+from fasttune.commands.result import Result
+from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.study import Study
-from fasttune.commands.waiting import patiently
 from fasttune.commands.wording import count
+from fasttune.files.opening import AnyPath
+from fasttune.options import option
 
 log = logging.getLogger("fasttune")
 
 
 def select(
-    source: Source,
-    budget: float = 60,
+    data: AnyPath,
     *,
+    text: str | Sequence[str] = (),
+    label: str | None = None,
+    group: str | None = None,
+    test: AnyPath | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    budget: float = 60,
     scoring: str = "f1_macro",
     folds: int = 5,
     n_jobs: int | None = -1,
     seed: int = 0,
-) -> Outcome:
+) -> Result:
     """Search on the training rows for `budget` seconds, judge on held-out rows, and refit on all.
 
     Ctrl-C ends the search early, and the best so far is judged and refitted.
     """
     if not 0 < budget < math.inf:
-        raise ValueError(f"--budget must be a positive number of seconds, not {budget:g}.")
+        raise ValueError(f"{option('budget')} must be above 0 seconds, not {budget:g}.")
+    source = Source(data, text, label, group, test, encoding, sheet)
     study = Study(source, scoring, folds, seed, texts_only=False)
     examples, plan = study.examples, study.plan
     names = examples.classes[examples.labels]
@@ -59,7 +69,7 @@ def select(
     study.score_baselines(n_jobs)
     if len(plan.train) < examples.n_own:
         own = np.arange(examples.n_own)
-        patiently("Fitting on all rows", search.refit, examples.take(own), names[own])
+        timed_step("Fitting on all rows", search.refit, examples.take(own), names[own])
     report = study.report(
         predicted,
         confidence(evidence, weights),
@@ -68,7 +78,7 @@ def select(
         search=search,
         searched=count(len(search.history_), "trial"),
     )
-    return Outcome(search, study.extras(weights), _results(search.history_), report)
+    return Result(search, study.extras(weights), _results(search.history_), report)
 
 
 def _calibrate(search: BanditSearchCV, names: np.ndarray) -> list[float] | None:
