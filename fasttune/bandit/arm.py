@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from fasttune.bandit.space import Declaration, Setting
+from fasttune.bandit.space import Declaration, Setting, Space
+from fasttune.tables.encoders import PREPARATIONS
 
 
 @dataclass
@@ -32,6 +34,11 @@ class Arm:
     def preparation_at(self, setting: Setting) -> str:
         return setting.get("preparation", self.preparation)
 
+    def preparations(self) -> set[str]:
+        """Every preparation that a trial may ask for."""
+        branches = Space(self.space).branches
+        return {self.preparation}.union(*(branch.get("preparation", ()) for branch in branches))
+
     def learner_at(self, setting: Setting, seed: int) -> Any:
         """An unfitted learner. Every `random_state` that was left open becomes `seed`."""
         chosen = {name: value for name, value in setting.items() if name != "preparation"}
@@ -42,3 +49,16 @@ class Arm:
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
         return learner.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def as_arm(name: str, given: Any) -> Arm:
+    """A user's arm, checked before any trial."""
+    arm = Arm(*given) if isinstance(given, tuple | list) and len(given) == 2 else given
+    if not isinstance(arm, Arm) or not hasattr(arm.learner, "get_params"):
+        raise ValueError(f"The arm {name!r} must be a pair of a learner and a space, or an Arm.")
+    if not arm.preparations() <= PREPARATIONS.keys():
+        raise ValueError(f"The arm {name!r} needs a preparation from {', '.join(PREPARATIONS)}.")
+    space = Space(arm.space)
+    for point in space.sample(4 * len(space.branches), np.random.default_rng(0)):
+        arm.learner_at(space.decode(point) | arm.variants()[0], 0)  # Names a misspelt parameter.
+    return arm

@@ -1,5 +1,7 @@
 """The default arms, sized for the data and the budget. Each starts from a strong, cheap setting."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,31 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 
-from fasttune.bandit.arm import Arm
+from fasttune.bandit.arm import Arm, as_arm
+from fasttune.bandit.folds import TrainingSet
+from fasttune.bandit.talk_arms import talk_arms
 from fasttune.tables.columns import Table
 from fasttune.text.classifier import BM25KNNClassifier
 
 _FOREST_BYTES = 2e8
 _NODE_BYTES = 96  # in scikit-learn's trees
+
+
+def choose_arms(given: Any, data: TrainingSet, seconds: float) -> dict[str, Arm]:
+    """The arms that `BanditSearchCV`'s argument `arms` stands for."""
+    if given is None and data.columns.is_text:
+        arms = text_arms()
+    elif given is None:
+        arms = table_arms(data.table, len(data.classes), seconds)
+    elif given == "talk":
+        arms = talk_arms()
+    elif isinstance(given, Mapping) and given:
+        arms = {name: as_arm(name, arm) for name, arm in given.items()}
+    else:
+        raise ValueError(f"arms must be None, 'talk' or a dict of arms, not {given!r}.")
+    if data.has_independent_rows:
+        return arms
+    return {name: replace(arm, out_of_bag=False) for name, arm in arms.items()}
 
 
 def text_arms() -> dict[str, Arm]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.bandit.judging import Judge
 from fasttune.bandit.model import Member, tempered, tilted
+from fasttune.bandit.risk import Risk
 from fasttune.bandit.space import Setting
 
 _ROUNDS = 30
@@ -15,7 +15,7 @@ _KEPT_CELLS_PER_ARM = 2**23
 _TEMPERATURES = (1, 0.7, 0.5, 0.35, 1.5, 2.5)
 _MARGIN_TEMPERATURES = (*_TEMPERATURES, 0.25, 0.17, 0.12, 0.08)  # Margins have no natural scale.
 _ROWS_TO_CALIBRATE = 500  # Fewer may hold no error at all, and call for certainty.
-_TILTS = (0, 0.25, 0.5, 0.75, 1, 1.5, -0.5, -1)  # powers of 1 / class share
+_CLASS_WEIGHT_POWERS = (0, 0.25, 0.5, 0.75, 1, 1.5, -0.5, -1)  # of 1 / class share
 
 
 @dataclass(eq=False)
@@ -51,17 +51,18 @@ class Pool:
     errors. The user's metric then chooses how far to favour rare classes, and can veto the blend.
     """
 
-    def __init__(self, judge: Judge) -> None:
-        self.judge, self.candidates = judge, list[Candidate]()
-        classes = np.arange(len(judge.classes))
-        self._truth = (judge.y[judge.rows, None] == classes).astype(np.float32)
+    def __init__(self, risk: Risk) -> None:
+        self.risk, self.candidates = risk, list[Candidate]()
+        classes = np.arange(len(risk.classes))
+        self._truth = (risk.y[risk.rows, None] == classes).astype(np.float32)
         self._products: dict[Candidate, dict[Candidate, float]] = {}  # of their residuals
 
     def losses(self, variants: np.ndarray) -> np.ndarray:
         return np.square(variants - self._truth).sum(axis=(-1, -2)) / len(self._truth)
 
     def add(self, new: Candidate, has_margins: bool, blends: bool) -> None:
-        # Uncalibrated, a forest's cautious votes lose on Brier loss to a less accurate learner.
+        # A forest's probabilities are too even. Uncalibrated, it would lose on Brier loss to a
+        # learner that is less often right.
         if has_margins or (blends and len(self._truth) >= _ROWS_TO_CALIBRATE):
             tried = _MARGIN_TEMPERATURES if has_margins else _TEMPERATURES
             new.temperature = min(tried, key=lambda t: float(self.losses(tempered(new.proba, t))))
@@ -103,21 +104,21 @@ class Pool:
 
     def choose(self, seconds: float) -> Blend:
         """`weigh`'s blend, unless the best candidate alone is clearly better under the metric."""
-        blend, blend_risks = self.tilt(self.weigh(seconds))
-        single, single_risks = self.tilt({self.usable(seconds)[0]: 1.0})
+        blend, blend_risks = self.with_class_weights(self.weigh(seconds))
+        single, single_risks = self.with_class_weights({self.usable(seconds)[0]: 1.0})
         return single if self._is_clear(blend_risks, single_risks) else blend
 
-    def tilt(self, weights: dict[Candidate, float]) -> tuple[Blend, np.ndarray]:
+    def with_class_weights(self, weights: dict[Candidate, float]) -> tuple[Blend, np.ndarray]:
         """The blend with the class weights that suit the metric, and its risk on each fold."""
-        powers = _TILTS[:1] if self.judge.is_accuracy else _TILTS
-        blends = [Blend(weights, self.judge.shares**-power) for power in powers]
-        risks = np.hstack([self.judge.risks_by_fold(blend.proba()[None]) for blend in blends])
+        powers = (0,) if self.risk.is_accuracy else _CLASS_WEIGHT_POWERS
+        blends = [Blend(weights, self.risk.shares**-power) for power in powers]
+        risks = np.hstack([self.risk.by_fold(blend.proba()[None]) for blend in blends])
         best = risks.mean(axis=0).argmin()
         return blends[best], risks[:, best]
 
     def _is_clear(self, higher: np.ndarray, lower: np.ndarray) -> bool:
         # The best of many trials is flattered by these rows, so a small lead proves nothing.
-        leads, guessing = higher - lower, self.judge.guessing_risk
+        leads, guessing = higher - lower, self.risk.of_guessing
         among_folds = 3 * leads.std() / max(len(leads) - 1, 1) ** 0.5
         among_rows = 3 * (abs(higher.mean()) / len(self._truth)) ** 0.5  # as if counting errors
         return bool(leads.mean() > max(among_folds, min(among_rows, 0.05 * guessing)))

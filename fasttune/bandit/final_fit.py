@@ -2,29 +2,37 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import MultinomialNB
 
+from fasttune.bandit.budget import Clock
 from fasttune.bandit.ensemble import Blend, Candidate, Pool
-from fasttune.bandit.folds import sample_rows
+from fasttune.bandit.folds import TrainingSet, sample_rows
 from fasttune.bandit.model import Member
 from fasttune.bandit.racing import TrialFailed
-from fasttune.bandit.workers import Patience, Worker
-from fasttune.tables.columns import Table
+from fasttune.bandit.space import Setting
+from fasttune.bandit.workers import Worker
 from fasttune.tables.encoders import Preparation
 
 _QUICK_ROWS = 2000
 
 
-class Finished(NamedTuple):
-    best: Candidate
-    blend: Blend
+class Selection(NamedTuple):
+    """What a search chose."""
+
     members: list[Member]
+    class_weights: np.ndarray
+    sources: list[tuple[str, Setting, float]]  # the arm, setting and weight of each blended trial
+    best_params: dict[str, Any]
+    best_score: float
+    proba: np.ndarray  # out of fold, for the risk's rows; empty if no trial ended
     notes: list[str]
+    interrupted: bool = False
 
 
 class FinalFits:
@@ -33,11 +41,18 @@ class FinalFits:
     One whose fit fails uses its fold models or, if it has none, makes way for other candidates.
     """
 
-    def __init__(self, pool: Pool, blends: bool, patience: Patience) -> None:
-        self.pool, self.blends, self.patience = pool, blends, patience
+    def __init__(self, pool: Pool, blends: bool, clock: Clock, deadline: float) -> None:
+        self.pool, self.blends, self.clock, self.deadline = pool, blends, clock, deadline
+        self.is_stopped = False
         self._tried: set[Candidate] = set()
         self._turn = Lock()
         self._choose()
+
+    def patience(self) -> float:
+        return -inf if self.is_stopped else self.deadline - self.clock()
+
+    def stop(self) -> None:
+        self.is_stopped = True
 
     def _choose(self) -> None:
         seconds = max(0.7 * self.patience(), 0)  # The costs are only estimates.
@@ -52,7 +67,7 @@ class FinalFits:
             with suppress(TrialFailed):
                 asked = candidate.arm, candidate.setting
                 member, answers = worker.call(self.patience, "fit_finally", *asked)
-                if not self._went_astray(candidate, answers):
+                if not self._has_diverged(candidate, answers):
                     candidate.models, candidate.is_final = [member], True
             if not candidate.models and self.patience() > 0:
                 with self._turn:
@@ -67,25 +82,25 @@ class FinalFits:
                     return candidate
         return None
 
-    def _went_astray(self, candidate: Candidate, answers: np.ndarray) -> bool:
+    def _has_diverged(self, candidate: Candidate, answers: np.ndarray) -> bool:
         """Whether it does clearly worse on rows that it has seen than its trial did without them.
 
         Boosting or a perceptron can diverge on all rows although it did not on any fold.
         """
-        judge, n_rows = self.pool.judge, len(answers)
-        truth = judge.y[judge.rows[:n_rows]]
+        risk, n_rows = self.pool.risk, len(answers)
+        truth = risk.y[risk.rows[:n_rows]]
         now, before = answers == truth, candidate.proba[:n_rows].argmax(axis=1) == truth
         lost, gained = np.sum(before & ~now), np.sum(now & ~before)
         return bool(lost - gained > 2 * np.sqrt(lost + gained))  # McNemar's test
 
-    def result(self) -> Finished | None:
+    def selection(self) -> Selection | None:
         """None if no trial left a model."""
-        fitted = [candidate for candidate in self.pool.usable(np.inf) if candidate.models]
+        fitted = [candidate for candidate in self.pool.usable(inf) if candidate.models]
         if not fitted:
             return None
         kept = {c: weight for c, weight in self._weights.items() if c.models} or {fitted[0]: 1.0}
         weights = {c: weight / sum(kept.values()) for c, weight in kept.items()}
-        blend = Blend(weights, np.ones(len(self.pool.judge.classes)))
+        blend = Blend(weights, np.ones(len(self.pool.risk.classes)))
         members = [
             replace(model, weight=weight / len(c.models), temperature=c.temperature)
             for c, weight in weights.items()
@@ -96,18 +111,36 @@ class FinalFits:
             for c in weights
             if not c.is_final
         ]
+        best = next(iter(weights))
         if self.blends:
-            return Finished(self.pool.usable(np.inf)[0], self.pool.tilt(weights)[0], members, notes)
-        return Finished(next(iter(weights)), blend, members, notes)
+            best, blend = self.pool.usable(inf)[0], self.pool.with_class_weights(weights)[0]
+        return Selection(
+            members,
+            blend.class_weights,
+            [(c.arm, c.setting, weight) for c, weight in weights.items()],
+            {"learner": best.arm, **best.setting},
+            float(self.pool.risk.perfect_score - best.risk),
+            blend.proba(),
+            notes,
+        )
 
 
-def quick_model(table: Table, y: np.ndarray, is_text: bool, seed: int) -> tuple[str, Member]:
-    """A first model that takes a fraction of a second, and its name."""
-    rows = sample_rows(y, _QUICK_ROWS, seed)
-    table, y = table._replace(raw=None).take(rows), y[rows]
-    preparation = Preparation.learn("counts" if is_text else "ordinal", table, y)
-    forest = RandomForestClassifier(10, max_depth=12, random_state=seed)
-    name, learner = (
-        ("naive Bayes", MultinomialNB(alpha=0.1)) if is_text else ("small forest", forest)
+def quick_selection(data: TrainingSet, seed: int) -> Selection:
+    """An untuned model that takes a fraction of a second, for a search that left none."""
+    rows = sample_rows(data.y, _QUICK_ROWS, seed)
+    table, y = data.table._replace(raw=None).take(rows), data.y[rows]
+    if data.columns.is_text:
+        name, kind, learner = "naive Bayes", "counts", MultinomialNB(alpha=0.1)
+    else:
+        name, kind = "small forest", "ordinal"
+        learner = RandomForestClassifier(10, max_depth=12, random_state=seed)
+    preparation = Preparation.learn(kind, table, y)
+    return Selection(
+        [Member(1, preparation, learner.fit(preparation.apply(table), y), 1)],
+        np.ones(len(data.classes)),
+        [(name, {}, 1.0)],
+        {"learner": name},
+        np.nan,
+        np.empty((0, len(data.classes))),
+        [f"No trial left a model in time, so an untuned {name} predicts. Allow more time."],
     )
-    return name, Member(1, preparation, learner.fit(preparation.apply(table), y), 1)

@@ -1,25 +1,93 @@
-"""The folds that all arms share, each prepared once."""
+"""The rows that a search learns from, and the folds that all arms share, each prepared once."""
 
+import warnings
 from collections.abc import Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils import _safe_indexing, indexable
 
-from fasttune.tables.columns import Table
+from fasttune.tables.columns import Columns, Table
 from fasttune.tables.encoders import Preparation
 
 Split = tuple[np.ndarray, np.ndarray]  # training rows, validation rows
 
+_FOLDS = 5
+_CELLS_A_SECOND = 500_000  # Beyond this, not even one trial of each arm would end.
+_ALWAYS_USED_ROWS = 50_000
+_WORDS_OF_A_TEXT = 30
+_RARE_ROWS = 100
 _CACHE_BYTES = 2**29
 
 
-class Fold(NamedTuple):
+class TrainingSet(NamedTuple):
+    columns: Columns
+    table: Table
+    classes: np.ndarray
+    y: np.ndarray  # class numbers
+    rows: np.ndarray  # those of X that are used
+    splits: list[Split]
+    has_independent_rows: bool  # whether any row may validate a model fitted on any other
+
+
+class PreparedFold(NamedTuple):
     preparation: Preparation
     X: Any
     y: np.ndarray
     X_valid: Any
     y_valid: np.ndarray
+
+
+def training_set(
+    X: Any, classes: np.ndarray, y: np.ndarray, groups: Any, cv: Any, seconds: float, seed: int
+) -> TrainingSet:
+    """Type and split the rows, or a sample of them if there are too many for the time."""
+    if not isinstance(X, str | bytes):
+        X, y, groups = indexable(X, y, groups)
+    rows, most = np.arange(len(y)), max(_ALWAYS_USED_ROWS, _CELLS_A_SECOND * seconds / _width(X))
+    if cv is None and len(y) > most:
+        rows = sample_rows(y, int(most), seed)
+        note = f"The time budget is enough for only {len(rows):,} of the {len(y):,} rows."
+        warnings.warn(note, stacklevel=3)
+        X, y = _safe_indexing(X, rows), y[rows]
+        groups = None if groups is None else _safe_indexing(groups, rows)
+    columns, table = Columns.learn(X)
+    splits = _split(X, y, groups, cv, seconds, seed)
+    return TrainingSet(columns, table, classes, y, rows, splits, cv is None and groups is None)
+
+
+def _width(X: Any) -> float:
+    if sparse.issparse(X):
+        return X.nnz / X.shape[0] + 1
+    return max(X.shape[1], 1) if len(getattr(X, "shape", ())) == 2 else _WORDS_OF_A_TEXT
+
+
+def _split(X: Any, y: np.ndarray, groups: Any, cv: Any, seconds: float, seed: int) -> list[Split]:
+    if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
+        n_folds = min(_FOLDS, len(set(groups))) if cv is None else cv
+        splits = list(GroupKFold(n_folds, shuffle=True, random_state=seed).split(X, y, groups))
+    elif cv is None:
+        splits = stratified_splits(y, _FOLDS, seed)
+    else:
+        splits = list(check_cv(cv, y, classifier=True).split(X, y, groups))
+    if cv is None:
+        splits = splits[: ceil(_rows_to_validate(y, seconds) / len(splits[0][1]))]
+    every = np.arange(len(y))
+    if not splits or not all(len(every[part]) for split in splits for part in split):
+        raise ValueError("cv gave no splits, or a split with no rows on one side.")
+    return [(every[train], every[valid]) for train, valid in splits]
+
+
+def _rows_to_validate(y: np.ndarray, seconds: float) -> float:
+    """Past so many, more trials are worth more than more folds.
+
+    A rare class calls for more, or a long search would be choosing on a handful of its rows.
+    """
+    to_see_the_rarest = _RARE_ROWS * len(y) / np.unique(y, return_counts=True)[1].min()
+    return max(600 * seconds**0.5, min(to_see_the_rarest, 600 * seconds))
 
 
 def stratified_splits(y: np.ndarray, n_folds: int, seed: int) -> list[Split]:
@@ -46,9 +114,9 @@ class Folds:
 
     def __init__(self, table: Table, y: np.ndarray, splits: Sequence[Split]) -> None:
         self.table, self.y, self.splits = table, y, splits
-        self._cache: dict[tuple[str, int | None], Fold] = {}
+        self._cache: dict[tuple[str, int | None], PreparedFold] = {}
 
-    def prepared(self, kind: str, fold: int | None) -> Fold:
+    def prepared(self, kind: str, fold: int | None) -> PreparedFold:
         """A split in one of `PREPARATIONS`. With None, all rows train and none validate."""
         found = self._cache.pop((kind, fold), None) or self._prepare(kind, fold)
         while sum(_bytes(kept.X) for kept in self._cache.values()) > _CACHE_BYTES:
@@ -56,15 +124,17 @@ class Folds:
         self._cache[kind, fold] = found
         return found
 
-    def _prepare(self, kind: str, fold: int | None) -> Fold:
+    def _prepare(self, kind: str, fold: int | None) -> PreparedFold:
         if fold is None:
             preparation = Preparation.learn(kind, self.table, self.y)
-            return Fold(preparation, preparation.apply(self.table), self.y, None, self.y[:0])
+            return PreparedFold(
+                preparation, preparation.apply(self.table), self.y, None, self.y[:0]
+            )
         train, valid = self.splits[fold]
         training = self.table.take(train)
         preparation = Preparation.learn(kind, training, self.y[train])
         X, X_valid = preparation.apply(training), preparation.apply(self.table.take(valid))
-        return Fold(preparation, X, self.y[train], X_valid, self.y[valid])
+        return PreparedFold(preparation, X, self.y[train], X_valid, self.y[valid])
 
 
 def _bytes(X: Any) -> int:

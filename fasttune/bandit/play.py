@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fasttune.bandit.policies import Policy, Tally
+from fasttune.bandit.policies import TALK_VARIANTS, ArmHistory, Policy, TimeShare
 
 REWARDS = ("naive", "expected", "best")
 
@@ -46,26 +46,50 @@ class Bandit:
     ) -> None:
         self.policy, self.reward = deepcopy(policy), reward
         self.slice_seconds, self.max_risk = slice_seconds, max_risk
-        self.open = {name: Tally(name) for name in names}
+        self.open = {name: ArmHistory(name) for name in names}
         self.best_risk = max_risk
         self._running: Counter[str] = Counter()
         self._rng = np.random.default_rng(seed)
 
+    @classmethod
+    def named(
+        cls,
+        names: Iterable[str],
+        policy: Policy | str | None,
+        reward: str | None,
+        slice_seconds: float | None,
+        max_risk: float,
+        seed: int,
+    ) -> Self:
+        """As the constructor, where a policy may be one of the talk's variants, with its reward."""
+        usual = "best"
+        if isinstance(policy, str) and policy in TALK_VARIANTS:
+            policy, usual = TALK_VARIANTS[policy]
+        policy = TimeShare() if policy is None else policy
+        if isinstance(policy, str | type) or not hasattr(policy, "choose"):
+            variants = ", ".join(TALK_VARIANTS)
+            raise ValueError(
+                f"policy must be an object with a method choose, or one of {variants}."
+            )
+        if reward not in (None, *REWARDS):
+            raise ValueError(f"reward must be one of {', '.join(REWARDS)}, not {reward!r}.")
+        return cls(names, policy, reward or usual, slice_seconds, max_risk, seed)
+
     def play(self, arms: Mapping[str, Iterator[Step]], left: Callable[[], float]) -> Iterator[Pull]:
         """Pull until `left()` is 0 or every arm has run out. Each worker calls this for itself."""
         while self.open and left() > 0:
-            tally = self._choose(left())
-            self._running[tally.name] += 1
-            steps = self._pull(tally.name, arms[tally.name], left)
-            self._running[tally.name] -= 1
+            history = self._choose(left())
+            self._running[history.name] += 1
+            steps = self._pull(history.name, arms[history.name], left)
+            self._running[history.name] -= 1
             if steps:
                 reward, cost = self._reward(steps[-1]), sum(step.cost for step in steps)
-                tally.add(reward, cost, averaged=self.reward != "expected")
-                yield Pull(tally.name, len(steps), cost, reward)
+                history.add(reward, cost, averaged=self.reward != "expected")
+                yield Pull(history.name, len(steps), cost, reward)
 
-    def _choose(self, left: float) -> Tally:
+    def _choose(self, left: float) -> ArmHistory:
         idlest = min(self.open.values(), key=lambda a: len(a.rewards) + self._running[a.name])
-        pulled = [tally for tally in self.open.values() if tally.rewards]
+        pulled = [history for history in self.open.values() if history.rewards]
         if not pulled or not (idlest.rewards or self._running[idlest.name]):
             return idlest
         return pulled[self.policy.choose(pulled, left, self._rng)]

@@ -8,7 +8,7 @@ import numpy as np
 
 
 @dataclass
-class Tally:
+class ArmHistory:
     """What is known of one arm: a reward and a cost for each pull so far."""
 
     name: str
@@ -27,7 +27,7 @@ class Tally:
 
 
 class Policy(Protocol):
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         """A position in `arms`, all of which have been pulled. `left` is the remaining budget."""
 
 
@@ -35,7 +35,7 @@ class Policy(Protocol):
 class RoundRobin:
     """The arm with the fewest pulls."""
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         return int(_pulls(arms).argmin())
 
 
@@ -45,7 +45,7 @@ class EpsilonGreedy:
 
     epsilon: float = 0.4
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         if rng.random() < self.epsilon:
             return int(rng.integers(len(arms)))
         return _highest(_values(arms), rng)
@@ -57,7 +57,7 @@ class UCB1:
 
     c: float = 1.0
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         pulls = _pulls(arms)
         return _highest(_values(arms) + self.c * np.sqrt(2 * np.log(pulls.sum()) / pulls), rng)
 
@@ -68,7 +68,7 @@ class Softmax:
 
     temperature: float = 0.05
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         return _highest(_values(arms) / self.temperature + rng.gumbel(size=len(arms)), rng)
 
 
@@ -82,7 +82,7 @@ class MaxUCB:
     alpha: float = 0.5
     seconds: bool = False
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         pulls, best = _pulls(arms), np.array([arm.best for arm in arms])
         n = _spent(arms) / _spent(arms).sum() * pulls.sum() if self.seconds else pulls
         rescaled = 0.01 + 0.98 * (best - best.min()) / (np.ptp(best) or 1)
@@ -99,7 +99,7 @@ class RisingBandits:
     window: int = 7
     dropped: set[str] = field(default_factory=set, init=False, repr=False)
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         leader = max(arms, key=lambda arm: arm.best)
         pulls_left = left / (_spent(arms).sum() / _pulls(arms).sum())
         for arm in arms:
@@ -117,20 +117,20 @@ class TimeShare:
 
     greed: float = 4.0
 
-    def choose(self, arms: Sequence[Tally], left: float, rng: np.random.Generator) -> int:
+    def choose(self, arms: Sequence[ArmHistory], left: float, rng: np.random.Generator) -> int:
         risks = np.array([1.001 - arm.best for arm in arms])
         return int((np.log(_spent(arms)) + self.greed * np.log(risks)).argmin())
 
 
-def _values(arms: Sequence[Tally]) -> np.ndarray:
+def _values(arms: Sequence[ArmHistory]) -> np.ndarray:
     return np.array([arm.value for arm in arms])
 
 
-def _pulls(arms: Sequence[Tally]) -> np.ndarray:
+def _pulls(arms: Sequence[ArmHistory]) -> np.ndarray:
     return np.array([len(arm.rewards) for arm in arms])
 
 
-def _spent(arms: Sequence[Tally]) -> np.ndarray:
+def _spent(arms: Sequence[ArmHistory]) -> np.ndarray:
     return np.array([arm.spent for arm in arms]) + 1e-9
 
 

@@ -13,12 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from fasttune.bandit.clock import Clock
+from fasttune.bandit.budget import Budget
 from fasttune.bandit.model import Model
+from fasttune.labels import number_classes
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
-
-_NOMINAL_SECONDS = 60  # sizes the default arms and folds where trials are counted instead
 
 
 class BanditSearchCV(ClassifierMixin, BaseEstimator):
@@ -62,8 +61,10 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
     best_score_ : float, that trial's validation score, which as the best of many is optimistic
     history_ : DataFrame, each trial's arm, params, score, folds, cost, elapsed, status and cause
     model_ : the weighted learners that predict
+    members_ : DataFrame, the arm, params and weight of each trial in the blend
     validation_rows_, validation_proba_ : the rows that chose the model, and its out-of-fold
         probabilities there. They can calibrate it, but not estimate its score.
+    confidence_ : the weights with which `fasttune.select` calibrated the model, or None
     interrupted_ : bool, whether Ctrl-C ended the search
     """
 
@@ -98,46 +99,37 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Search, and fit the result. Ctrl-C ends the search early and keeps the best so far."""
-        clock = Clock()
+        budget = self._budget()
         # A saved model loads and predicts without any of this.
-        from fasttune.bandit import setting_up
-        from fasttune.bandit.judging import Judge
-        from fasttune.bandit.running import run
-        from fasttune.bandit.trials import Budget, Trials
+        from fasttune.bandit.folds import training_set
+        from fasttune.bandit.loop import plan_trials, select
         from fasttune.compiling import Watcher
 
-        seconds = self._check_budget()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        with Watcher(clock.hold).listening():
-            data = setting_up.read(X, y, groups, self.cv, seconds, seed)
-            arms = setting_up.choose_arms(self.arms, data, seconds)
-            judge = Judge(self.scoring, data.classes, data.table.raw, data.y, data.splits)
-            races = setting_up.make_races(arms, len(judge.splits), self.arms == "talk", seed)
-            bandit = setting_up.make_bandit(
-                arms, self.policy, self.reward, self.slice_seconds, judge.guessing_risk, seed
+        n_workers = effective_n_jobs(self.n_jobs) if budget.is_timed else 1
+        with Watcher(budget.clock.hold).listening():
+            data = training_set(
+                X, *_two_or_more_classes(y), groups, self.cv, budget.planned_seconds, seed
             )
-            budget = (
-                Budget(clock, inf, self.max_trials) if self.max_trials else Budget(clock, seconds)
-            )
-            n_workers = 1 if self.max_trials else effective_n_jobs(self.n_jobs)
-            trials = Trials(arms, races, judge, budget, self.ensemble)
-            found = run(trials, bandit, data, n_workers, seed, self.progress)
+            trials = plan_trials(self, data, budget, seed)
+            chosen = select(trials, data, n_workers, seed, self.progress)
         self._describe(data.columns, data.classes)
-        self.model_ = Model(data.columns, found.members, found.class_weights)
-        self.best_params_, self.best_score_ = found.best_params, found.best_score
-        self.validation_rows_ = data.rows[judge.rows[: len(found.proba)]]
-        self.validation_proba_ = found.proba
-        self.history_, self.interrupted_ = trials.history(), found.interrupted
-        for note in [*data.notes, *found.notes]:
+        self.model_ = Model(data.columns, chosen.members, chosen.class_weights)
+        self.members_ = pd.DataFrame(chosen.sources, columns=["arm", "params", "weight"])
+        self.best_params_, self.best_score_ = chosen.best_params, chosen.best_score
+        self.validation_rows_ = data.rows[trials.risk.rows[: len(chosen.proba)]]
+        self.validation_proba_, self.confidence_ = chosen.proba, None
+        self.history_, self.interrupted_ = trials.history(), chosen.interrupted
+        if chosen.interrupted:
+            warnings.warn("Stopped early by Ctrl-C; the best model so far is kept.", stacklevel=2)
+        for note in chosen.notes:
             warnings.warn(note, stacklevel=2)
         return self
 
     def refit(self, X: Any, y: Any) -> Self:
         """Fit the chosen learners on other rows, with no search and no time limit."""
-        from fasttune.bandit.setting_up import two_or_more_classes
-
         check_is_fitted(self)
-        classes, numbers = two_or_more_classes(y)
+        classes, numbers = _two_or_more_classes(y)
         columns, table = Columns.learn(X)
         members = []
         for member in self.model_.members:
@@ -145,8 +137,9 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
             with warnings.catch_warnings(action="ignore"):
                 learner = clone(member.learner).fit(preparation.apply(table), numbers)
             members.append(replace(member, preparation=preparation, learner=learner))
-        tilts = pd.Series(self.model_.class_weights, self.classes_)
-        self.model_ = Model(columns, members, tilts.reindex(classes).fillna(tilts.max()).to_numpy())
+        weights = pd.Series(self.model_.class_weights, self.classes_)
+        weights = weights.reindex(classes, fill_value=weights.max())
+        self.model_ = Model(columns, members, weights.to_numpy())
         self._describe(columns, classes)
         return self
 
@@ -160,14 +153,14 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
-    def _check_budget(self) -> float:
+    def _budget(self) -> Budget:
         if self.slice_seconds is not None:
             _seconds("slice_seconds", self.slice_seconds)
         if self.max_trials is None:
-            return _seconds("time_budget", self.time_budget)
+            return Budget(_seconds("time_budget", self.time_budget))
         if not (isinstance(self.max_trials, Integral) and self.max_trials > 0):
             raise ValueError(f"max_trials must be a positive integer, not {self.max_trials!r}.")
-        return _NOMINAL_SECONDS
+        return Budget(trials=int(self.max_trials))
 
     def _describe(self, columns: Columns, classes: np.ndarray) -> None:
         self.classes_, self.n_features_in_ = classes, columns.width
@@ -180,6 +173,13 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.non_deterministic = self.max_trials is None
         return tags
+
+
+def _two_or_more_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    classes, numbers = number_classes(y)
+    if len(classes) < 2:
+        raise ValueError(f"y needs two classes or more, but has {len(classes)} class.")
+    return classes, numbers
 
 
 def _seconds(name: str, value: Any) -> float:

@@ -12,31 +12,21 @@ import numpy as np
 import pandas as pd
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.clock import Clock
+from fasttune.bandit.budget import Budget
 from fasttune.bandit.ensemble import Candidate, Pool
-from fasttune.bandit.judging import Judge
 from fasttune.bandit.model import answering_method
 from fasttune.bandit.play import Bandit, Step
 from fasttune.bandit.racing import Race, Trial, TrialFailed
+from fasttune.bandit.risk import Risk
+from fasttune.bandit.smac import SMAC
+from fasttune.bandit.space import Space
 from fasttune.bandit.workers import Patience, Worker
 
-FAULTS = ("failed", "crashed")
+_FAULTS = ("failed", "crashed")
 _FAULTS_TO_GIVE_UP = 10  # on an arm that has finished no trial
 _TRIAL_SHARE = 0.25  # of the budget; it doubles each time that it cuts short an arm with no result
 _SHORTEST_LIMIT = 0.5  # seconds for a fold, which may have to load a library
 _FINAL_SHARE = 0.2  # of the budget, at most, to fit a blend's members on all rows
-
-
-@dataclass
-class Budget:
-    """Seconds on the clock or, in their place, a number of trials that cost 1 each."""
-
-    clock: Clock
-    seconds: float
-    trials: float = inf
-
-    def left(self) -> float:
-        return self.seconds - self.clock()
 
 
 @dataclass(eq=False)
@@ -54,35 +44,56 @@ class Trials:
     def __init__(
         self,
         arms: Mapping[str, Arm],
-        races: Mapping[str, Race],
-        judge: Judge,
+        bandit: Bandit,
+        risk: Risk,
         budget: Budget,
         blends: bool,
+        slack: float,
+        seed: int,
     ) -> None:
-        self.arms, self.races, self.judge, self.budget = arms, races, judge, budget
-        self.blends, self.pool = blends, Pool(judge)
+        self.arms, self.bandit, self.risk, self.budget = arms, bandit, risk, budget
+        self.blends, self.pool = blends, Pool(risk)
+        self.races = {
+            name: Race(
+                SMAC(Space(arm.space), np.random.default_rng([seed, number]), arm.first),
+                len(risk.splits),
+                inf if arm.out_of_bag else slack,  # One fit gives every fold, so none is saved.
+            )
+            for number, (name, arm) in enumerate(arms.items())
+        }
         self.is_stopped = False
         self._runs: list[_Run] = []
         self._outcomes: Counter[tuple[str, str]] = Counter()
         self._n_ended, self._reserve = 0, 0.0
         self._turn = Lock()
 
-    def play(self, bandit: Bandit, worker: Worker) -> None:
+    def play(self, worker: Worker) -> None:
         with suppress(TrialFailed):  # No arm is charged for the start.
             worker.prepare(self._seconds_left)
         arms = {name: self._steps(name, worker) for name in self.arms}
         with self._turn:
-            for _ in bandit.play(arms, self._left):
+            for _ in self.bandit.play(arms, self._left):
                 pass
+
+    def stop(self) -> None:
+        self.is_stopped = True
+
+    def refuse_if_all_failed(self) -> None:
+        """Quote the first cause, if the arms are to blame and not the budget."""
+        faults = [run for run in self._runs if run.trial.status in _FAULTS]
+        lacked_time = any(run.trial.status in ("timeout", "complete") for run in self._runs)
+        if len({run.arm for run in faults}) == len(self.arms) and not lacked_time:
+            first = faults[0]
+            raise ValueError(f"Every trial failed. The first, of {first.arm}: {first.trial.cause}")
 
     def history(self) -> pd.DataFrame:
         rows = [
             (
                 run.arm,
                 self._setting(run, run.trial.variant) if run.trial.risks else run.trial.setting,
-                self.judge.perfect - run.trial.risk if run.trial.risks else np.nan,
+                self.risk.perfect_score - run.trial.risk if run.trial.risks else np.nan,
                 len(run.trial.risks),
-                run.trial.cost if self.budget.trials == inf else 1.0,
+                run.trial.cost if self.budget.is_timed else 1.0,
                 run.ended_at,
                 "stopped" if run.trial.status == "running" else run.trial.status,
                 run.trial.cause,
@@ -115,13 +126,13 @@ class Trials:
             current[0].ended_at = self.budget.clock()
             if step.ends_trial:
                 self._conclude(current.pop(), worker)
-            yield step if self.budget.trials == inf else step._replace(cost=float(step.ends_trial))
-            faults = sum(self._outcomes[name, fault] for fault in FAULTS)
+            yield step if self.budget.is_timed else step._replace(cost=float(step.ends_trial))
+            faults = sum(self._outcomes[name, fault] for fault in _FAULTS)
             if race.incumbent is None and faults >= _FAULTS_TO_GIVE_UP:
                 return
 
     def _evaluate(self, run: _Run, fold: int, worker: Worker) -> np.ndarray:
-        splits, clock = self.judge.splits, self.budget.clock
+        splits, clock = self.risk.splits, self.budget.clock
         if fold not in run.proba:
             to_go = len(splits) - len(run.proba)
             if run.fold_costs and min(run.fold_costs) * to_go > self._seconds_left():
@@ -139,7 +150,7 @@ class Trials:
             else:
                 run.proba[fold] = self._call("validate", *asked, fold, not run.proba)
             run.fold_costs.append(clock() - started)
-        return self.judge.risks(run.proba[fold], fold)
+        return self.risk.on_fold(run.proba[fold], fold)
 
     def _limit(self, name: str, n_fits: int) -> float:
         doublings = 0 if self.races[name].incumbent else min(self._outcomes[name, "timeout"], 9)
@@ -179,9 +190,9 @@ class Trials:
         return run.trial.setting | self.arms[run.arm].variants()[variant]
 
     def _refit_cost(self, run: _Run) -> float:
-        if self.budget.trials < inf:  # What is chosen must not depend on the clock.
+        if not self.budget.is_timed:  # What is chosen must not depend on the clock.
             return 0.0
-        more_rows = len(self.judge.y) / np.mean([len(train) for train, _ in self.judge.splits])
+        more_rows = len(self.risk.y) / np.mean([len(train) for train, _ in self.risk.splits])
         growth = 1 if self.arms[run.arm].out_of_bag else more_rows**1.5
         return float(np.median(run.fold_costs) * growth) + 0.005
 

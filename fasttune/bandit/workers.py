@@ -6,40 +6,72 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any
 
 import cloudpickle
 
-from fasttune.bandit.clock import Clock
+from fasttune.bandit.budget import Clock
 from fasttune.bandit.racing import TrialFailed
 from fasttune.compiling import announce_compiling
 
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 # pandas imports pyarrow, whose allocator would start a thread, and forking beside one is unsafe.
 ONE_THREAD["JE_ARROW_MALLOC_CONF"] = "background_thread:false"
-Patience = Callable[[], float]  # the seconds that the caller is still willing to wait
+type Patience = Callable[[], float]  # the seconds that the caller is still willing to wait
 
 
 @contextmanager
-def host(modules: Iterable[str]) -> Iterator[socket.socket]:
-    """The socket of a new `host` process. Afterwards, neither it nor any worker is left."""
+def start_workers(
+    served: Any, modules: set[str], n_workers: int, clock: Clock
+) -> Iterator[list[Worker]]:
+    """Workers that each hold a copy of `served`. Afterwards none of their processes is left."""
+    modules = (modules | {type(served).__module__}) - {"__main__"}
+    with _host(modules) as host, ExitStack() as stack:
+        pickled = cloudpickle.dumps(served)
+        workers = [Worker(host, pickled, clock) for _ in range(n_workers)]
+        for worker in workers:
+            stack.callback(worker.stop)
+        yield workers
+
+
+def on_threads(
+    work: Callable[[Worker], None],
+    workers: list[Worker],
+    tick: Callable[[], None],
+    stop: Callable[[], None],
+) -> bool:
+    """Give each worker a thread, while this one listens for Ctrl-C. Returns whether it came."""
+    with ThreadPoolExecutor(len(workers)) as threads:
+        try:
+            pending = {threads.submit(work, worker) for worker in workers}
+            while pending:
+                done, pending = wait(pending, 0.2, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                tick()
+        except BaseException as error:
+            stop()
+            if not isinstance(error, KeyboardInterrupt):
+                raise
+            return True
+    return False
+
+
+@contextmanager
+def _host(modules: Iterable[str]) -> Iterator[socket.socket]:
+    """The socket of a new process to fork workers from. See `host.py`."""
     if not hasattr(os, "fork"):
         raise OSError("BanditSearchCV needs Linux or macOS. On Windows, use WSL.")
     ours, theirs = socket.socketpair()
     ours.setblocking(True)  # The user may have called `socket.setdefaulttimeout`.
     with ours:
         with theirs:
+            command = [sys.executable, "-P", "-m", "fasttune.bandit.host", str(theirs.fileno())]
             process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "fasttune.bandit.host",
-                    str(theirs.fileno()),
-                    *modules,
-                ],
+                [*command, *modules],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},

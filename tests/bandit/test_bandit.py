@@ -31,7 +31,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fasttune import BanditSearchCV, load_model, plot_search, save_model
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.clock import Clock
+from fasttune.bandit.budget import Clock
 from fasttune.bandit.model import answer_of
 
 WINE = load_wine(return_X_y=True)

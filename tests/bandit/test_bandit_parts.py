@@ -10,20 +10,19 @@ from scipy import sparse
 from scipy.stats import loguniform, randint, uniform
 from sklearn.datasets import load_wine
 
-from fasttune.bandit.folds import Folds, stratified_splits
+from fasttune.bandit.folds import Folds, stratified_splits, training_set
 from fasttune.bandit.play import Bandit, Step
 from fasttune.bandit.policies import (
     TALK_VARIANTS,
     UCB1,
+    ArmHistory,
     EpsilonGreedy,
     MaxUCB,
     RisingBandits,
     RoundRobin,
     Softmax,
-    Tally,
 )
 from fasttune.bandit.racing import Race, TrialFailed
-from fasttune.bandit.setting_up import read
 from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
 from fasttune.bandit.talk_arms import error_rate, talk_arms
@@ -151,8 +150,8 @@ def test_each_of_the_talks_arms_learns(name):
     assert not [trial.cause for trial in race.trials if trial.cause]
 
 
-def tallies(*rewards, costs=None):
-    arms = [Tally(str(number)) for number in range(len(rewards))]
+def histories(*rewards, costs=None):
+    arms = [ArmHistory(str(number)) for number in range(len(rewards))]
     for arm, own, cost in zip(arms, rewards, costs or repeat(1), strict=False):
         for reward in own:
             arm.add(reward, cost)
@@ -165,25 +164,25 @@ def share_of_first(policy, arms):
 
 
 def test_random_policies_draw_at_their_stated_rates():
-    arms = tallies([0.6], [0.5])
+    arms = histories([0.6], [0.5])
     assert share_of_first(EpsilonGreedy(0.4), arms) == pytest.approx(0.8, abs=0.03)
     assert share_of_first(Softmax(0.1), arms) == pytest.approx(1 / (1 + np.exp(-1)), abs=0.03)
 
 
 def test_ucb1_weighs_the_mean_against_its_bonus():
-    arms = tallies([0.9] * 9, [0.1])  # The bonuses differ by 1.43 c.
+    arms = histories([0.9] * 9, [0.1])  # The bonuses differ by 1.43 c.
     assert [UCB1(c).choose(arms, 1, rng()) for c in (0.55, 0.57)] == [0, 1]
 
 
 def test_maxucb_goes_by_the_best_reward_and_can_count_seconds():
-    arms = tallies([0.0] * 9 + [0.9], [0.8] * 10, costs=[100, 1])
+    arms = histories([0.0] * 9 + [0.9], [0.8] * 10, costs=[100, 1])
     assert MaxUCB().choose(arms, 1, rng()) == 0
     assert MaxUCB(seconds=True).choose(arms, 1, rng()) == 1
 
 
 def test_rising_bandits_drops_only_the_arm_that_cannot_catch_up():
     policy = RisingBandits()
-    arms = tallies([0.5] * 8, np.linspace(0.1, 0.4, 9), [0.8] * 10)
+    arms = histories([0.5] * 8, np.linspace(0.1, 0.4, 9), [0.8] * 10)
     assert policy.choose(arms, 100, rng()) == 1
     assert policy.dropped == {"0"}
 
@@ -219,4 +218,5 @@ def test_the_talks_variants_favour_the_better_arm(variant):
 )
 def test_a_rare_class_gets_more_folds_where_the_budget_allows(n_rare, seconds, n_folds):
     y = np.arange(40_000) < n_rare
-    assert len(read(rng().random((len(y), 2)), y, None, None, seconds, 0).splits) == n_folds
+    X = rng().random((len(y), 2))
+    assert len(training_set(X, np.arange(2), y * 1, None, None, seconds, 0).splits) == n_folds

@@ -14,7 +14,7 @@ from fasttune.metrics.direct import direct_scorer
 from fasttune.metrics.recorded import Recorded
 
 
-class Judge:
+class Risk:
     """A risk is how far a score falls short of that of perfect answers.
 
     `splits` keeps those on which the score is defined: AUC, for one, needs both classes.
@@ -45,20 +45,22 @@ class Judge:
                 ends.append(scores)
         if not ends:
             raise errors[0] if errors else ValueError(f"{scoring} is undefined on every fold.")
-        self.perfect, guessing = np.mean(ends, axis=0)
-        self.guessing_risk = float(self.perfect - guessing) if guessing < self.perfect else 1.0
+        self.perfect_score, guessing = np.mean(ends, axis=0)
+        self.of_guessing = (
+            float(self.perfect_score - guessing) if guessing < self.perfect_score else 1.0
+        )
         self.rows = np.concatenate([valid for _, valid in self.splits])
 
-    def risks(self, variants: np.ndarray, fold: int) -> np.ndarray:
+    def on_fold(self, variants: np.ndarray, fold: int) -> np.ndarray:
         """One for each of the (variants, the fold's validation rows, classes) probabilities."""
-        risks = self.perfect - self._scores(variants, self.splits[fold][1])
-        return np.where(np.isfinite(risks), risks, self.guessing_risk)
+        risks = self.perfect_score - self._scores(variants, self.splits[fold][1])
+        return np.where(np.isfinite(risks), risks, self.of_guessing)
 
-    def risks_by_fold(self, variants: np.ndarray) -> np.ndarray:
+    def by_fold(self, variants: np.ndarray) -> np.ndarray:
         """(folds, variants) risks, of probabilities for all of `rows`."""
         ends = np.cumsum([len(valid) for _, valid in self.splits])
         parts = np.split(variants, ends[:-1], axis=1)
-        return np.array([self.risks(part, fold) for fold, part in enumerate(parts)])
+        return np.array([self.on_fold(part, fold) for fold, part in enumerate(parts)])
 
     def _scores(self, variants: np.ndarray, rows: np.ndarray) -> np.ndarray:
         truth, winners = self.y[rows], variants.argmax(axis=2)

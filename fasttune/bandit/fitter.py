@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.folds import Fold, Folds
+from fasttune.bandit.folds import Folds, PreparedFold
 from fasttune.bandit.model import Member, answer_of, answering_method, probabilities
 from fasttune.bandit.space import Setting
 from fasttune.sweeps.protocol import CannotShare, find_sweep
@@ -61,12 +61,14 @@ class Fitter:
         return Member(1, data.preparation, learner, 1)
 
 
-def _answer(learner: Any, data: Fold) -> np.ndarray:
+def _answer(learner: Any, data: PreparedFold) -> np.ndarray:
     learner.fit(data.X, data.y)
     return answer_of(learner, data.X_valid)
 
 
-def _swept_answers(learner: Any, variants: list[Setting], data: Fold) -> Iterable[np.ndarray]:
+def _swept_answers(
+    learner: Any, variants: list[Setting], data: PreparedFold
+) -> Iterable[np.ndarray]:
     sweep, params = find_sweep(learner), learner.get_params(deep=False)
     if sweep and all(set(v) <= sweep.parameters and sweep.covers(params | v) for v in variants):
         settings = [{name: params[name] for name in sweep.parameters} | v for v in variants]
