@@ -34,6 +34,8 @@ def settings(notebook: Path) -> dict[str, Any]:
 
     minutes: how long each profile takes on two cores. Without it, it runs only when named.
     tiny: the parameters with which the tests run it.
+    choices: for some parameters, valid values, from which the tests draw several sets.
+    invalid: pairs of parameters that it must refuse, and words of the refusal.
     """
     return json.loads(notebook.read_bytes())["metadata"].get("fasttune", {})
 
@@ -125,8 +127,13 @@ def refresh(notebook: Path) -> None:
 def _stripped(notebook: Any) -> Any:
     """The notebook without papermill's cell, times and paths, warnings, bars and widgets."""
     notebook.metadata = {
-        "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
-        "language_info": {"name": "python"},
+        # What JupyterLab itself writes on opening a notebook.
+        "kernelspec": {
+            "display_name": "Python 3 (ipykernel)",
+            "language": "python",
+            "name": "python3",
+        },
+        "language_info": notebook.metadata.language_info,
         "fasttune": notebook.metadata.get("fasttune", {}),
     }
     notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.tags]

@@ -1,26 +1,78 @@
-"""Every notebook: as committed under nbval, and measuring with tiny parameters under papermill."""
+"""Every notebook: as committed under nbval, and under papermill with parameters drawn at random.
+
+A notebook's metadata holds its parameters for these tests: see `runner.settings`.
+"""
 
 import json
+import os
+import random
 import re
 import subprocess
 import sys
+from functools import partial
 
+import papermill
 import pytest
+from jupyter_client import KernelManager
 
 from fasttune.experiments.runner import find_notebooks, reproduce, settings, short_name
 
+N_SETS = 3
 each_notebook = pytest.mark.parametrize("notebook", find_notebooks(), ids=short_name)
+
+
+def drawn_sets(notebook):
+    """Each parameter goes through its choices in an order of its own, so no two sets are alike."""
+    rng, own = random.Random(short_name(notebook)), settings(notebook)
+    orders = {name: rng.sample(each, len(each)) for name, each in own.get("choices", {}).items()}
+    for turn in range(N_SETS if orders else 1):
+        yield own["tiny"] | {name: order[turn % len(order)] for name, order in orders.items()}
 
 
 def code_cells(notebook):
     return [c for c in json.loads(notebook.read_bytes())["cells"] if c["cell_type"] == "code"]
 
 
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """As on a user's machine: no data set is at hand, and figures are shown inline."""
+    own = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+    return own | {"FASTTUNE_DATA": str(tmp_path_factory.mktemp("no-data"))}
+
+
+class SharedKernel(KernelManager):
+    """Importing the libraries costs more than a tiny run, so papermill's runs share a kernel."""
+
+    def client(self, **options):
+        self.close_client()
+        self.open_client = super().client(**options)
+        return self.open_client
+
+    def close_client(self):
+        if client := vars(self).pop("open_client", None):
+            client.stop_channels()
+
+    def forget(self):
+        client = self.client()
+        client.start_channels()
+        client.execute("%reset -f\n__import__('matplotlib.pyplot').pyplot.close('all')", reply=True)
+
+
+@pytest.fixture(scope="module")
+def kernel(environment, tmp_path_factory):
+    shared = SharedKernel(transport_encryption="auto")
+    shared.start_kernel(env=environment, cwd=tmp_path_factory.mktemp("kernel"))
+    yield shared
+    shared.close_client()
+    shared.shutdown_kernel(now=True)
+
+
 @pytest.fixture
-def no_data_folder(monkeypatch, tmp_path):
-    monkeypatch.setenv("FASTTUNE_DATA", str(tmp_path / "empty"))
-    monkeypatch.delenv("MPLBACKEND", raising=False)
-    monkeypatch.chdir(tmp_path)
+def run(kernel, monkeypatch, tmp_path):
+    kernel.forget()
+    execute = partial(papermill.execute_notebook, km=kernel)
+    monkeypatch.setattr(papermill, "execute_notebook", execute)
+    return lambda notebook, given: reproduce([notebook.name], "quick", tmp_path, given)[0]
 
 
 @each_notebook
@@ -34,15 +86,37 @@ def test_is_committed_executed_and_without_traces(notebook):
 
 
 @each_notebook
-def test_outputs_are_as_committed(notebook, no_data_folder):
+def test_outputs_are_as_committed(notebook, environment, tmp_path):
     command = [sys.executable, "-m", "pytest", "--nbval", "-q", "-p", "no:cacheprovider", notebook]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@each_notebook
-def test_runs_with_tiny_parameters(notebook, no_data_folder, tmp_path):
-    tiny = settings(notebook)["tiny"]
-    (executed,) = reproduce([notebook.name], "quick", tmp_path / "out", tiny)
+@pytest.mark.parametrize(
+    ("notebook", "parameters"),
+    [
+        pytest.param(notebook, parameters, id=f"{short_name(notebook)}-set{number}")
+        for notebook in find_notebooks()
+        for number, parameters in enumerate(drawn_sets(notebook), 1)
+    ],
+)
+def test_runs_with_drawn_parameters(run, notebook, parameters):
+    executed = run(notebook, parameters)
     assert all(cell["execution_count"] for cell in code_cells(executed))
-    assert "Redrawn from" not in executed.read_text(encoding="utf-8") or tiny["measure"] is False
+    redrawn = "Redrawn from" in executed.read_text(encoding="utf-8")
+    assert not redrawn or parameters["measure"] is False
+
+
+@pytest.mark.parametrize(
+    ("notebook", "parameters", "words"),
+    [
+        pytest.param(
+            notebook, parameters, words, id=f"{short_name(notebook)}-{'-'.join(parameters)}"
+        )
+        for notebook in find_notebooks()
+        for parameters, words in settings(notebook).get("invalid", [])
+    ],
+)
+def test_invalid_parameters_are_refused(run, notebook, parameters, words):
+    with pytest.raises(ValueError, match=f"(?s)stopped with ValueError: .*{re.escape(words)}"):
+        run(notebook, settings(notebook)["tiny"] | parameters)
