@@ -16,7 +16,6 @@ import files
 import optuna
 import pandas as pd
 import startup
-from flaml import AutoML
 from scipy.stats import uniform
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -168,13 +167,6 @@ def bandit():
             lambda: optuna.create_study().optimize(objective, 200),
             ours,
         )
-        peer = AutoML(metric="accuracy", n_jobs=1, verbose=0, time_budget=6)
-        models = peer, BanditSearchCV(6, random_state=0)
-        for model in models:
-            model.fit(X, y)
-        for rows in X.head(1), X:
-            calls = (partial(model.predict, rows) for model in models)
-            compare(f"Bandit predicts {len(rows):,}, of {n_rows:,}", "FLAML", *calls)
 
 
 PEER_PREDICTS = """

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.bandit.model import Member, tempered, tilted
+from fasttune.bandit.model import Member, reweighted, tempered
 from fasttune.bandit.risk import Risk
 from fasttune.bandit.space import Setting
 
@@ -41,7 +41,7 @@ class Blend(NamedTuple):
 
     def proba(self) -> np.ndarray:
         mean = sum(weight * member.proba for member, weight in self.weights.items())
-        return tilted(mean, self.class_weights)
+        return reweighted(mean, self.class_weights)
 
 
 class Pool:

@@ -1,12 +1,13 @@
 """What a search leaves behind: weighted learners, and how their answers become probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.base import clone
 
+from fasttune.bandit.array_learners import ArrayLearner, as_arrays, is_plain_forest, narrowest_duels
 from fasttune.tables.columns import Columns, Table
 from fasttune.tables.encoders import Preparation
 
@@ -23,12 +24,25 @@ class Member:
         seen = getattr(self.learner, "classes_", None)
         return tempered(probabilities(self.learner, answer, seen, n_classes), self.temperature)
 
+    def unfitted(self) -> Any:
+        learner = self.learner
+        return learner.unfitted() if isinstance(learner, ArrayLearner) else clone(learner)
+
 
 @dataclass
 class Model:
     columns: Columns
     members: list[Member]
-    class_weights: np.ndarray  # one per class; they tilt the answer towards rare classes
+    class_weights: np.ndarray  # one per class; they can favour the rare ones
+
+    def __post_init__(self) -> None:
+        # These two preparations leave the input to the learner's own checks and encoding.
+        self.members = [
+            m
+            if m.preparation.kind in ("raw", "mixed")
+            else replace(m, learner=as_arrays(m.learner))
+            for m in self.members
+        ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         table, n_classes = self.columns.encode(X), len(self.class_weights)
@@ -37,10 +51,10 @@ class Model:
         blend = sum(
             member.weight * member.predict_proba(table, n_classes) for member in self.members
         )
-        return tilted(blend, self.class_weights)
+        return reweighted(blend, self.class_weights)
 
 
-def tilted(proba: Any, class_weights: np.ndarray) -> np.ndarray:
+def reweighted(proba: Any, class_weights: np.ndarray) -> np.ndarray:
     weighted = proba * class_weights
     return weighted / weighted.sum(axis=1, keepdims=True)
 
@@ -60,11 +74,10 @@ def answering_method(learner: Any) -> str:
 
 def answer_of(learner: Any, X: Any) -> np.ndarray:
     """What `answering_method` returns."""
-    is_forest = type(learner) in (ExtraTreesClassifier, RandomForestClassifier)
-    if is_forest and isinstance(X, np.ndarray) and X.shape[1] == learner.n_features_in_:
+    is_prepared = isinstance(X, np.ndarray) and X.dtype == np.float32
+    if is_prepared and is_plain_forest(learner) and X.shape[1:] == (learner.n_features_in_,):
         # A forest spends 30 µs on handing rows to each tree, which is most of a short prediction.
-        rows = np.ascontiguousarray(X, np.float32)
-        return np.divide(sum(tree.tree_.predict(rows) for tree in learner), len(learner))
+        return np.divide(sum(tree.tree_.predict(X) for tree in learner), len(learner))
     return getattr(learner, answering_method(learner))(X)
 
 
@@ -85,11 +98,7 @@ def margins(learner: Any, decisions: np.ndarray, n_seen: int) -> np.ndarray:
     """One column for each class that the learner saw."""
     if decisions.ndim == 1:
         return np.column_stack([-decisions, decisions])
-    if getattr(learner, "decision_function_shape", None) != "ovo":
-        return decisions
-    # A class's narrowest duel says how sure it is. A count of duels won does not.
-    narrowest = np.full((n_seen, len(decisions)), np.inf)
-    for first, second, duel in zip(*np.triu_indices(n_seen, 1), decisions.T, strict=True):
-        np.minimum(narrowest[first], duel, out=narrowest[first])
-        np.minimum(narrowest[second], -duel, out=narrowest[second])
-    return narrowest.T
+    while hasattr(learner, "steps"):
+        learner = learner[-1]
+    in_duels = getattr(learner, "decision_function_shape", None) == "ovo"
+    return narrowest_duels(decisions, n_seen) if in_duels else decisions

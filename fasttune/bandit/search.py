@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -135,7 +135,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         for member in self.model_.members:
             preparation = Preparation.learn(member.preparation.kind, table, numbers)
             with warnings.catch_warnings(action="ignore"):
-                learner = clone(member.learner).fit(preparation.apply(table), numbers)
+                learner = member.unfitted().fit(preparation.apply(table), numbers)
             members.append(replace(member, preparation=preparation, learner=learner))
         weights = pd.Series(self.model_.class_weights, self.classes_)
         weights = weights.reindex(classes, fill_value=weights.max())

@@ -1,20 +1,26 @@
-"""Saved models: one zip of JSON and arrays, with no pickle in it. See docs/files.md."""
+"""Saved models: one zip of JSON and arrays, with no pickle in it. See docs/models.md."""
 
 import json
 import zipfile
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath, check_archive
 from fasttune.persistence.estimators import build
-from fasttune.persistence.manifest import Unreadable, make_manifest, read_manifest, what_it_holds
+from fasttune.persistence.manifest import (
+    Unreadable,
+    first_line,
+    make_manifest,
+    read_manifest,
+    what_it_holds,
+)
 from fasttune.persistence.migrations import from_format_1
-from fasttune.persistence.values import CannotSave, Writer, read_value
+from fasttune.persistence.values import ARRAYS, CannotSave, Writer, read_value
 
 __all__ = ["load_model", "load_with_extras", "save_model", "what_it_holds"]
 
@@ -37,17 +43,13 @@ def save_model(model: Any, path: AnyPath, extras: Mapping[str, Any] | None = Non
         values |= {f"extras/{name}.json": writer.encode(item) for name, item in extras.items()}
     except CannotSave as error:
         raise ValueError(f"This {type(model).__name__} cannot be saved: {error}.") from None
-    manifest = make_manifest(model, list(extras), writer.has_foreign)
-    members = {"manifest.json": json.dumps(manifest, indent=1).encode()}
-    members |= {name: json.dumps(v, separators=(",", ":")).encode() for name, v in values.items()}
+    manifest = make_manifest(model, list(extras), bool(writer.skops_files))
+    members = {name: json.dumps(v, separators=(",", ":")) for name, v in values.items()}
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, content in (members | writer.members).items():
-            # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
-            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                if isinstance(content, bytes):
-                    member.write(content)
-                else:
-                    np.lib.format.write_array(member, content, allow_pickle=False)
+        # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest, indent=1))
+        for name, content in {**members, ARRAYS: writer.arrays, **writer.skops_files}.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_ZSTANDARD, 1)
     return manifest["holds"]
 
 
@@ -73,8 +75,9 @@ def _load(path: AnyPath, skip: Collection[str]) -> tuple[Any, dict[str, Any]]:
             archive = zipfile.ZipFile(file)
             manifest = read_manifest(archive)
             check_archive(archive)
-            model = read_value(archive, "model.json")
-            extras = {n: read_value(archive, f"extras/{n}.json") for n in manifest["extras"]}
+            read = partial(read_value, archive, saved_with=manifest["libraries"]["scikit-learn"])
+            model = read("model.json")
+            extras = {n: read(f"extras/{n}.json") for n in manifest["extras"]}
             if manifest["version"] == 1:
                 from_format_1(model, extras)
             model = build(model)
@@ -83,9 +86,8 @@ def _load(path: AnyPath, skip: Collection[str]) -> tuple[Any, dict[str, Any]]:
         except Unreadable as error:
             raise ValueError(f"{path} {error}.") from None
         except Exception as error:  # Damage can surface as any error, in any library.
-            reason = str(error).partition("\n")[0][:200] or type(error).__name__
             raise ValueError(
-                f"{path} is cut off or damaged ({reason}). Copy or save the model again."
+                f"{path} is cut off or damaged ({first_line(error)}). Copy or save the model again."
             ) from error
 
 

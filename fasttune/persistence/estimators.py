@@ -21,6 +21,10 @@ CLASSES = {
     "bandit search": "fasttune.bandit.search.BanditSearchCV",
     "blend": "fasttune.bandit.model.Model",
     "blend member": "fasttune.bandit.model.Member",
+    "array learner": "fasttune.bandit.array_learners.ArrayLearner",
+    "layers": "fasttune.bandit.array_learners.Layers",
+    "support vectors": "fasttune.bandit.array_learners.SupportVectors",
+    "flat trees": "fasttune.trees.flat.FlatTrees",
     "preparation": "fasttune.tables.encoders.Preparation",
     "columns": "fasttune.tables.columns.Columns",
     "column": "fasttune.tables.columns.Column",
@@ -108,8 +112,7 @@ def build(value: Any) -> Any:
         return type(value)(map(build, value))
     if isinstance(value, np.ndarray) and value.dtype == object:
         items = np.asarray(value)  # A view that leaves a mask as it is.
-        for place, item in np.ndenumerate(items):
-            items[place] = build(item)
+        items.flat = np.fromiter(build(items.ravel().tolist()), object, items.size)
     return value
 
 

@@ -3,23 +3,25 @@
 import copy
 import io
 import json
+import warnings
 import zipfile
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
-import numpy as np
+import sklearn
 import skops.io
 
 from fasttune.files.opening import check_archive
 from fasttune.persistence.checks import check_estimator
-from fasttune.persistence.foreign_checks import check_foreign
-from fasttune.persistence.migrations.scikit_learn import migrate_archive, migrate_object
+from fasttune.persistence.foreign_checks import check_foreign, objects_in
+from fasttune.persistence.manifest import Unreadable, first_line
+from fasttune.persistence.migrations.scikit_learn import migrate_archive, migrate_estimator
+from fasttune.persistence.samples import answers_alike
 
 # On top of what skops trusts: scikit-learn's estimators, and NumPy's arrays and ufuncs.
 TRUSTED = [
     "fasttune.c45.classifier.C45Classifier",
     "fasttune.c45.tree.Tree",
+    "fasttune.persistence.migrations.calibration.EarlierCalibration",
     "fasttune.text.classifier.BM25KNNClassifier",
     "functools.partial",
     "numpy.dtype",
@@ -69,19 +71,43 @@ def dumps(model: Any) -> bytes:
     return content
 
 
-def loads(content: bytes) -> Any:
+def loads(content: bytes, saved_with: str, sample: dict[str, Any] | None) -> Any:
+    """The model, once it has given the answers in `sample` again.
+
+    The sample is None if none could be made. It is empty in format 1, and for what takes no part
+    in prediction.
+    """
     check_archive(zipfile.ZipFile(io.BytesIO(content)))
-    model = skops.io.loads(migrate_archive(content), trusted=TRUSTED)
-    for part in _objects_in(model):
-        migrate_object(part)
+    if saved_with == sklearn.__version__:
+        return _rebuild(content, sample)
+    versions = f"was saved with scikit-learn {saved_with}, and this is {sklearn.__version__}"
+    try:
+        model = _rebuild(migrate_archive(content, saved_with), sample)
+    except Exception as error:  # Another version can fail in any way.
+        raise Unreadable(
+            f"{versions}, under which it fails ({first_line(error)}). Install scikit-learn=="
+            f"{saved_with}, or fit it again: manifest.json in the file, a zip, has its settings"
+        ) from error
+    if sample is None:
+        warnings.warn(f"{type(model).__name__} {versions}. Check its predictions.", stacklevel=2)
+    return model
+
+
+def _rebuild(content: bytes, sample: dict[str, Any] | None) -> Any:
+    model = skops.io.loads(content, trusted=TRUSTED)
+    for part in objects_in(model):
+        if hasattr(part, "get_params"):
+            migrate_estimator(part)
         if isinstance(packed := getattr(part, "__dict__", {}).get("vocabulary_"), str):
             part.vocabulary_ = json.loads(packed)
     _check(model)
+    if sample and not answers_alike(model, **sample):
+        raise ValueError(f"its {type(model).__name__} no longer predicts what it did")
     return model
 
 
 def _check(model: Any) -> None:
-    for part in _objects_in(model):
+    for part in objects_in(model):
         check_estimator(part)
         check_foreign(part)
 
@@ -89,29 +115,8 @@ def _check(model: Any) -> None:
 def _with_packed_vocabularies(model: Any) -> Any:
     """skops would write a file for each word. This copy has each vocabulary as one string."""
     replacements = {}
-    for part in _objects_in(model):
+    for part in objects_in(model):
         words = getattr(part, "__dict__", {}).get("vocabulary_")
         if isinstance(words, dict | list) and all(isinstance(word, str) for word in words):
             replacements[id(words)] = json.dumps(words, default=int)
     return copy.deepcopy(model, replacements) if replacements else model
-
-
-def _objects_in(model: Any) -> Iterator[Any]:
-    """Each object that the model holds, at any depth, once."""
-    pending, seen = [model], set()
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str | int | float | np.generic | type | None) or id(value) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, dict):
-            pending += value.values()
-        elif isinstance(value, list | tuple | set):
-            pending += value
-        elif isinstance(value, np.ndarray):
-            pending += value.ravel().tolist() if value.dtype == object else []
-        elif isinstance(value, partial):
-            pending += [value.func, value.args, value.keywords]
-        else:
-            yield value
-            pending += getattr(value, "__dict__", {}).values()

@@ -1,9 +1,11 @@
 """The indices that scikit-learn's compiled code follows without looking.
 
-These checks must read private attributes. A file is tied to scikit-learn's minor version, and the
-checks also run when saving, so a renamed attribute shows as a refusal to save.
+These checks must read private attributes. They also run when saving, so a renamed attribute shows
+as a refusal to save.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,27 @@ _BOOSTING = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegres
 _HISTOGRAMS = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 _SVMS = svm.SVC, svm.NuSVC, svm.SVR, svm.NuSVR, svm.OneClassSVM
 _VOTERS = neighbors.KNeighborsClassifier, neighbors.RadiusNeighborsClassifier
+
+
+def objects_in(model: Any) -> Iterator[Any]:
+    """Each object that the model holds, at any depth, once."""
+    pending, seen = [model], set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str | int | float | np.generic | type | None) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list | tuple | set):
+            pending += value
+        elif isinstance(value, np.ndarray):
+            pending += value.ravel().tolist() if value.dtype == object else []
+        elif isinstance(value, partial):
+            pending += [value.func, value.args, value.keywords]
+        else:
+            yield value
+            pending += getattr(value, "__dict__", {}).values()
 
 
 def check_foreign(part: Any) -> None:

@@ -35,9 +35,7 @@ def make_manifest(model: Any, extras: list[str], has_foreign: bool) -> dict[str,
         "format": FORMAT,
         "version": VERSION,
         "libraries": {name: version(name) for name in libraries},
-        "learners": [
-            {"name": type(part).__name__, "settings": _settings(part)} for part in _parts(model)
-        ],
+        "learners": [{"name": _name(part), "settings": _settings(part)} for part in _parts(model)],
         "holds": what_it_holds(model),
         "extras": extras,
     }
@@ -64,9 +62,13 @@ class Unreadable(ValueError):
     """A whole file that this installation cannot use."""
 
 
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200] or type(error).__name__
+
+
 def what_it_holds(model: Any) -> str:
     """A sentence on what of the training data is in this model's file."""
-    names = dict.fromkeys(type(part).__name__ for part in _parts(model))
+    names = map(_name, _parts(model))
     held = dict.fromkeys(_HELD[name] for name in names if name in _HELD)
     return f"The model file holds {'; '.join(held) or _OTHERWISE}."
 
@@ -77,12 +79,17 @@ def _parts(model: Any) -> list[Any]:
         return _parts(model.best_estimator_) if hasattr(model, "best_estimator_") else []
     if hasattr(getattr(model, "model_", None), "members"):
         return [model, *(part for one in model.model_.members for part in _parts(one.learner))]
-    nested = model.get_params(deep=True).values()
+    nested = model.get_params(deep=True).values() if hasattr(model, "get_params") else ()
     return [
         model,
         *(part for part in nested if hasattr(part, "fit") and not isinstance(part, type)),
     ]
 
 
-def _settings(estimator: Any) -> dict[str, str]:
-    return {name: repr(value)[:200] for name, value in estimator.get_params(deep=False).items()}
+def _name(part: Any) -> str:
+    return type(part).__name__ if hasattr(part, "get_params") else part.name
+
+
+def _settings(part: Any) -> dict[str, str]:
+    settings = part.get_params(deep=False) if hasattr(part, "get_params") else part.settings
+    return {name: repr(value)[:200] for name, value in settings.items()}

@@ -1,4 +1,4 @@
-"""Python values as JSON, with each array in a `.npy` member of the same zip.
+"""Python values as JSON, with all arrays end to end in another member of the same zip.
 
 What JSON lacks is an object whose "$" names its kind. A kind is never a module or a class path, so
 the code can move while the files stay readable.
@@ -9,6 +9,7 @@ import json
 import math
 import zipfile
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +19,7 @@ from scipy import sparse
 from fasttune.persistence import estimators
 from fasttune.persistence.checks import check_sparse
 
+ARRAYS = "arrays.bin"
 _PLAIN = {type(None), bool, int, str}
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
@@ -45,11 +47,11 @@ class NotSaved:
 
 
 class Writer:
-    """Turns values into JSON. `members` collects the files that the JSON refers to."""
+    """Turns values into JSON, and collects the arrays and the files that the JSON refers to."""
 
     def __init__(self) -> None:
-        self.members: dict[str, bytes | np.ndarray] = {}
-        self.has_foreign = False
+        self.arrays = bytearray()
+        self.skops_files: dict[str, bytes] = {}
         self._foreign: dict[int, tuple[Any, Any]] = {}
 
     def encode(self, value: Any, needed: bool = True) -> Any:
@@ -91,11 +93,6 @@ class Writer:
     def _each(self, items: Any, needed: bool) -> list[Any]:
         return [self.encode(item, needed) for item in items]
 
-    def _add(self, folder: str, suffix: str, content: bytes | np.ndarray) -> str:
-        name = f"{folder}/{len(self.members)}{suffix}"
-        self.members[name] = content
-        return name
-
     def _array(self, array: np.ndarray, needed: bool) -> dict[str, Any]:
         if isinstance(array, np.ma.MaskedArray):
             data, mask = array.filled(np.zeros(1, array.dtype)[0]), np.ma.getmaskarray(array)
@@ -103,7 +100,11 @@ class Writer:
         if array.dtype.hasobject:
             items = self.encode(array.ravel().tolist(), needed)
             return {"$": "objects", "shape": list(array.shape), "items": items}
-        return {"$": "array", "file": self._add("arrays", ".npy", array)}
+        if array.dtype.names:
+            raise CannotSave("it holds an array of records")
+        start = len(self.arrays)
+        self.arrays += array.tobytes()
+        return {"$": "bytes", "start": start, "dtype": array.dtype.str, "shape": list(array.shape)}
 
     def _sparse(self, matrix: sparse.csr_array) -> dict[str, Any]:
         parts = (_narrowed(part) for part in (matrix.data, matrix.indices, matrix.indptr))
@@ -114,7 +115,7 @@ class Writer:
         # A grid repeats its objects in every candidate.
         if id(value) not in self._foreign:
             try:
-                self._foreign[id(value)] = value, self._through_skops(value)
+                self._foreign[id(value)] = value, self._through_skops(value, needed)
             except CannotSave as error:
                 self._foreign[id(value)] = value, error
         stored = self._foreign[id(value)][1]
@@ -124,17 +125,23 @@ class Writer:
             raise stored
         return {"$": "not saved", "description": _name_of(value)}
 
-    def _through_skops(self, value: Any) -> dict[str, Any]:
+    def _through_skops(self, value: Any, needed: bool) -> dict[str, Any]:
         if isinstance(value, type) or not hasattr(value, "get_params"):
             raise CannotSave(f"it holds {_name_of(value)}, and a model file holds no code")
-        from fasttune.persistence import foreign
+        from fasttune.persistence import foreign, samples
 
+        file = f"skops/{len(self.skops_files)}.skops"
         try:
-            content = foreign.dumps(value)
+            self.skops_files[file] = foreign.dumps(value)
         except TypeError as error:
             raise CannotSave(str(error)) from error
-        self.has_foreign = True
-        return {"$": "skops", "file": self._add("skops", ".skops", content)}
+        stored: dict[str, Any] = {"$": "skops", "file": file}
+        if needed:
+            try:
+                stored["sample"] = self.encode(samples.make_sample(value))
+            except CannotSave:  # Its categories are objects that only skops can store.
+                stored["sample"] = None
+        return stored
 
 
 def _name_of(value: Any) -> str:
@@ -150,19 +157,27 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def read_value(archive: zipfile.ZipFile, name: str) -> Any:
-    """The value in a JSON member, with a `Record` for each of our objects."""
-    foreign_models: dict[str, Any] = {}
+def read_value(archive: zipfile.ZipFile, name: str, saved_with: str) -> Any:
+    """The value in a JSON member, with a `Record` for each of our objects.
 
-    def through_skops(file: str) -> Any:
+    `saved_with` is the version of scikit-learn that wrote the file.
+    """
+    foreign_models: dict[str, Any] = {}
+    all_arrays = cache(lambda: archive.read(ARRAYS))
+
+    def read_array(start: int, dtype: str, shape: list[int]) -> np.ndarray:
+        return np.frombuffer(all_arrays(), dtype, math.prod(shape), start).reshape(shape).copy()
+
+    def through_skops(file: str, sample: Any = ()) -> Any:
         from fasttune.persistence import foreign
 
         if file not in foreign_models:
-            foreign_models[file] = foreign.loads(archive.read(file))
+            foreign_models[file] = foreign.loads(archive.read(file), saved_with, sample)
         return foreign_models[file]
 
     readers: dict[str, Callable[..., Any]] = _READERS | {
-        "array": lambda file: np.lib.format.read_array(io.BytesIO(archive.read(file))),
+        "array": lambda file: np.lib.format.read_array(io.BytesIO(archive.read(file))),  # format 1
+        "bytes": read_array,
         "skops": through_skops,
     }
 
@@ -190,6 +205,7 @@ def _read_sparse(shape: list[int], dtype: str, parts: list[np.ndarray]) -> spars
 
 
 def _read_frame(index: np.ndarray, columns: list[Any]) -> pd.DataFrame:
+    columns = estimators.build(columns)
     frame = pd.DataFrame({name: pd.Series(cells, dtype=dtype) for name, dtype, cells in columns})
     return frame.set_axis(index) if columns else frame
 

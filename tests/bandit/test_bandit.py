@@ -266,7 +266,7 @@ def test_a_cautious_but_accurate_learner_outweighs_a_bold_one_in_the_blend():
         "bold": (LinearDiscriminantAnalysis(), {}),
     }
     heaviest, *_ = search(2, arms=arms).fit(X, y).model_.members
-    assert isinstance(heaviest.learner, ExtraTreesClassifier)
+    assert isinstance(heaviest.unfitted(), ExtraTreesClassifier)
 
 
 SCRIPT = """
@@ -343,7 +343,7 @@ def test_select_and_predict(tmp_path):
 
 
 def test_a_forest_answers_as_it_would_by_itself():
-    X, y = WINE[0].copy(), WINE[1]
+    X, y = WINE[0].astype(np.float32), WINE[1]
     X[::7, 0] = np.nan
     forest = ExtraTreesClassifier(20, min_samples_leaf=3, class_weight="balanced").fit(X, y)
     np.testing.assert_array_equal(answer_of(forest, X), forest.predict_proba(X))

@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.stats import loguniform
 from sklearn import ensemble, linear_model, neighbors, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
@@ -32,7 +34,7 @@ from fasttune import (
     load_model,
     save_model,
 )
-from fasttune.persistence import foreign, load_with_extras
+from fasttune.persistence import foreign, load_with_extras, samples
 from fasttune.tables.cells import Cells
 from fasttune.tables.schema import Schema
 
@@ -210,6 +212,8 @@ def test_scikit_learns_models_come_back(path, model, X):
     model.fit(X, CLASSES)
     before = repr(model)
     loaded = reloaded(model, path)
+    assert b'"sample":{"rows"' in (description := zipfile.ZipFile(path).read("model.json"))
+    assert b'"sample":null' not in description
     assert_same_answers(model, loaded, X)
     assert repr(model) == before and type(loaded) is type(model)
     if hasattr(model, "steps") and isinstance(model[0], CountVectorizer):
@@ -266,7 +270,8 @@ def test_the_same_model_gives_the_same_plain_bytes(path, knn):
     knn.predict(QUERIES)
     save_model(load_model(path), path)
     assert path.read_bytes() == first
-    assert b"fasttune." not in first and b"sklearn" not in first
+    description = zipfile.ZipFile(path).read("model.json")
+    assert b"fasttune." not in description and b"sklearn" not in description
 
 
 def test_loading_bm25_imports_nothing_else():
@@ -313,7 +318,8 @@ def test_a_pickle_is_refused_and_not_run(path, knn):
     save_model(knn, path)
     with zipfile.ZipFile(path, "a") as archive, archive.open("trap.npy", "w") as member:
         np.save(member, np.array([trap]))
-    rewrite(path, "model.json", lambda m: m["fitted"]["labels_"].update(file="trap.npy"))
+    stored = {"$": "array", "file": "trap.npy"}
+    rewrite(path, "model.json", lambda model: model["fitted"].update(labels_=stored))
     with pytest.raises(ValueError, match="damaged"):
         load_model(path)
     assert not trap.path.exists()
@@ -353,6 +359,42 @@ def test_a_newer_format_names_the_release(path, knn):
         load_model(path)
 
 
+def saved_with_another_version(model, path):
+    save_model(model, path)
+    rewrite(path, "manifest.json", lambda m: m["libraries"].update({"scikit-learn": "1.77.0"}))
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "owner", "method", "change"),
+    [
+        (FOREST, NUMBERS + 1e5, DecisionTreeClassifier, "predict_proba", lambda X: X * 0),
+        (svm.SVC(), NUMBERS + 1e5, svm.SVC, "decision_function", lambda X: X + 0.1),
+        (CalibratedClassifierCV(BM25KNNClassifier(), cv=2), WORDS, BM25KNNClassifier,
+         "predict_proba", lambda X: [text[:9] for text in X]),
+        (make_pipeline(ENCODER, svm.SVC()), TABLE, OneHotEncoder, "transform", lambda X: X[::-1]),
+    ],
+    ids=["forest", "svm", "texts", "columns"],
+)  # fmt: skip
+def test_only_a_changed_prediction_makes_another_version_a_refusal(
+    path, monkeypatch, model, X, owner, method, change
+):
+    saved_with_another_version(model.fit(X, CLASSES), path)
+    assert_same_answers(model, load_model(path), X)
+    original = getattr(owner, method)
+    changed = wraps(original)(lambda self, X, **options: original(self, change(X), **options))
+    monkeypatch.setattr(owner, method, changed)
+    with pytest.raises(ValueError, match=r"no longer predicts.*Install scikit-learn==1\.77\.0"):
+        load_model(path)
+
+
+def test_a_model_that_answers_at_random_is_not_refused_but_cannot_be_checked(path):
+    model = make_pipeline(FunctionTransformer(), DummyClassifier(strategy="stratified"))
+    assert reloaded(model.fit(NUMBERS, CLASSES), path).predict(NUMBERS).shape == CLASSES.shape
+    saved_with_another_version(model, path)
+    with pytest.warns(UserWarning, match="DummyClassifier was saved.*Check its predictions"):
+        load_model(path)
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -361,6 +403,8 @@ def test_a_newer_format_names_the_release(path, knn):
         lambda model: model["fitted"]["vocabulary_"].append("more"),
         lambda model: model["fitted"].update(counts_=None),
         lambda model: model["fitted"].clear(),
+        lambda model: model["fitted"]["labels_"].update(start=10**6),
+        lambda model: model["fitted"]["labels_"].update(dtype="O"),
         lambda model: model["arguments"].update(k1=-1),
         lambda model: model["arguments"].update(k1={"$": "distribution", "name": "test"}),
     ],
@@ -407,6 +451,7 @@ def test_an_index_out_of_range_is_an_error_and_not_a_crash(
     array_of(model)[0] = value
     with monkeypatch.context() as unchecked:
         unchecked.setattr(foreign, "_check", lambda model: None)
+        unchecked.setattr(samples, "make_sample", lambda model: {})
         save_model(model, path)
     with pytest.raises(ValueError, match="damaged"):
         load_model(path)

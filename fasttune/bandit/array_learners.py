@@ -1,0 +1,224 @@
+"""The default arms' fitted learners as plain arrays: quick to load, and tied to no library.
+
+A row's answer is the same to the last bit in any batch. That rules out BLAS's matrix product,
+whose order of adding depends on the number of rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from inspect import signature
+from itertools import pairwise
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from fasttune.trees.flat import FlatTrees, LinkedTree
+
+_BLOCK_CELLS = 2**16  # of the kernel matrix, so that it stays in the processor's cache
+
+
+@dataclass
+class Layers:
+    """A perceptron with ReLU between its layers. A linear model has one layer."""
+
+    weights: list[np.ndarray]  # each (inputs, outputs)
+    biases: list[np.ndarray]
+
+    def sums(self, X: Any) -> np.ndarray:
+        for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
+            X = _times(np.maximum(X, 0) if depth else X, weights) + biases
+        return X
+
+
+@dataclass
+class SupportVectors:
+    """An SVM with the RBF kernel, and one duel for each pair of classes."""
+
+    vectors: Any  # (columns, vectors), dense or sparse, class after class
+    ends: np.ndarray  # (classes + 1,), where each class's vectors start and end
+    weights: np.ndarray  # (vectors, classes - 1), in the duels with the other classes
+    biases: np.ndarray  # (duels,)
+    gamma: float
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return (self.vectors**2).sum(axis=0)
+
+    def sums(self, X: Any) -> np.ndarray:
+        X, size = X.astype(np.float64), max(_BLOCK_CELLS // len(self.weights), 16)
+        n_classes = len(self.ends) - 1
+        first, second = np.triu_indices(n_classes, 1)
+        duels = np.empty((X.shape[0], len(first)))
+        for start in range(0, len(duels), size):
+            rows = X[start : start + size]
+            kernel = _times(2 * rows, self.vectors)
+            kernel -= self._squares
+            kernel -= (rows**2).sum(axis=1)[:, None]
+            kernel *= self.gamma
+            np.exp(kernel, out=kernel)
+            by_class = [_times(kernel[:, a:b], self.weights[a:b]) for a, b in pairwise(self.ends)]
+            votes = np.stack(by_class, axis=1)
+            duels[start : start + size] = votes[:, first, second - 1] + votes[:, second, first]
+        duels += self.biases
+        return 2 * duels if n_classes == 2 else narrowest_duels(duels, n_classes)
+
+
+def narrowest_duels(duels: np.ndarray, n_classes: int) -> np.ndarray:
+    """A class's narrowest duel says how sure it is. A count of duels won does not."""
+    narrowest = np.full((n_classes, len(duels)), np.inf)
+    for first, second, duel in zip(*np.triu_indices(n_classes, 1), duels.T, strict=True):
+        np.minimum(narrowest[first], duel, out=narrowest[first])
+        np.minimum(narrowest[second], -duel, out=narrowest[second])
+    return narrowest.T
+
+
+def _times(X: Any, weights: Any) -> np.ndarray:
+    if not sparse.issparse(X):
+        return np.vecmat(np.ascontiguousarray(X, np.float64), weights)
+    product = X @ weights
+    return product.toarray() if sparse.issparse(product) else product
+
+
+@dataclass
+class ArrayLearner:
+    """What is kept of one of scikit-learn's learners: enough to predict, and to fit it again."""
+
+    name: str
+    settings: dict[str, Any]  # those that differ from the defaults
+    classes_: np.ndarray
+    arrays: Layers | SupportVectors | FlatTrees
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        sums = self.arrays.sums(X)
+        if _FAMILIES[self.name] is _FORESTS:
+            return sums / len(self.arrays.roots)  # type: ignore[union-attr]
+        if sums.shape[1] < len(self.classes_):  # Two classes have one score: the second's log-odds.
+            sums = np.column_stack([np.zeros(len(sums)), sums])
+        return softmax(np.ascontiguousarray(sums), axis=1)
+
+    def unfitted(self) -> Any:
+        return getattr(import_module(_FAMILIES[self.name].module), self.name)(**self.settings)
+
+
+def as_arrays(learner: Any) -> Any:
+    """An `ArrayLearner` that answers alike for float32 rows, or else the learner itself."""
+    settings = _known_settings(learner)
+    if settings is None or len(learner.classes_) < 2:
+        return learner
+    name = type(learner).__name__
+    arrays = _FAMILIES[name].extract(learner)
+    return learner if arrays is None else ArrayLearner(name, settings, learner.classes_, arrays)
+
+
+def is_plain_forest(learner: Any) -> bool:
+    """Whether it is a forest that only averages its trees, with no encoding of its own."""
+    is_forest = _FAMILIES.get(type(learner).__name__) is _FORESTS
+    return is_forest and _known_settings(learner) is not None
+
+
+def _known_settings(learner: Any) -> dict[str, Any] | None:
+    """The settings that differ from the defaults, or None unless we know what each one does."""
+    family = _FAMILIES.get(type(learner).__name__)
+    if family is None or not type(learner).__module__.startswith(family.module):
+        return None
+    settings = {
+        name: value
+        for name, parameter in signature(type(learner)).parameters.items()
+        if repr(value := getattr(learner, name)) != repr(parameter.default)
+    }
+    plain = all(isinstance(v, str | Real | tuple | list | dict | None) for v in settings.values())
+    return settings if plain and settings.keys() <= set(family.parameters.split()) else None
+
+
+def _layers(weights: list[np.ndarray], biases: list[Any]) -> Layers:
+    weights = [np.ascontiguousarray(layer, np.float64) for layer in weights]
+    return Layers(weights, [np.asarray(layer, np.float64) for layer in biases])
+
+
+def _linear_svm(svm: Any) -> Layers:
+    scale = 2 if len(svm.classes_) == 2 else 1  # The softmax of (-margin, margin).
+    return _layers([scale * svm.coef_.T], [scale * svm.intercept_])
+
+
+def _rbf_svm(svm: Any) -> SupportVectors | None:
+    if svm.decision_function_shape != "ovo":
+        return None
+    vectors, weights = svm.support_vectors_.T, sparse.csr_array(svm.dual_coef_.T).toarray()
+    vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors.copy()
+    ends = np.cumsum([0, *svm.n_support_])
+    return SupportVectors(vectors, ends, weights, svm.intercept_, float(svm._gamma))
+
+
+def _forest(forest: Any) -> FlatTrees:
+    trees = [
+        LinkedTree(
+            t.children_left < 0, t.children_left, t.children_right,
+            t.feature, t.threshold, t.missing_go_to_left, t.value[:, 0],
+        )
+        for t in (tree.tree_ for tree in forest)
+    ]  # fmt: skip
+    return FlatTrees.of(trees, np.zeros(len(forest.classes_)))
+
+
+def _histogram_boosting(boosting: Any) -> FlatTrees:
+    trees = [
+        LinkedTree(
+            n["is_leaf"] != 0, n["left"], n["right"],
+            n["feature_idx"], n["num_threshold"], n["missing_go_to_left"], n["value"][:, None],
+        )
+        for n in (tree.nodes for stage in boosting._predictors for tree in stage)
+    ]  # fmt: skip
+    return FlatTrees.of(trees, boosting._baseline_prediction.ravel())
+
+
+class _Family(NamedTuple):
+    module: str
+    extract: Callable[[Any], Layers | SupportVectors | FlatTrees | None]
+    parameters: str  # Those that only steer the fit. Any other must be at its default.
+
+
+_FORESTS = _Family(
+    "sklearn.ensemble",
+    _forest,
+    "n_estimators criterion max_depth min_samples_split min_samples_leaf max_features "
+    "max_leaf_nodes bootstrap max_samples oob_score class_weight ccp_alpha n_jobs random_state",
+)
+_FAMILIES = {
+    "RandomForestClassifier": _FORESTS,
+    "ExtraTreesClassifier": _FORESTS,
+    "HistGradientBoostingClassifier": _Family(
+        "sklearn.ensemble",
+        _histogram_boosting,
+        "learning_rate max_iter max_leaf_nodes max_depth min_samples_leaf l2_regularization "
+        "max_features max_bins early_stopping class_weight random_state",
+    ),
+    "LogisticRegression": _Family(
+        "sklearn.linear_model",
+        lambda model: _layers([model.coef_.T], [model.intercept_]),
+        "alpha l1_ratio fit_intercept solver tol max_iter class_weight random_state",
+    ),
+    "MultinomialNB": _Family(
+        "sklearn.naive_bayes",
+        lambda model: _layers([model.feature_log_prob_.T], [model.class_log_prior_]),
+        "alpha fit_prior",
+    ),
+    "MLPClassifier": _Family(
+        "sklearn.neural_network",
+        lambda model: _layers(model.coefs_, model.intercepts_),
+        "hidden_layer_sizes alpha solver batch_size learning_rate_init momentum tol max_iter "
+        "early_stopping n_iter_no_change random_state",
+    ),
+    "LinearSVC": _Family(
+        "sklearn.svm", _linear_svm, "C penalty loss dual tol max_iter class_weight random_state"
+    ),
+    "SVC": _Family(
+        "sklearn.svm",
+        _rbf_svm,
+        "C gamma decision_function_shape tol max_iter cache_size class_weight random_state",
+    ),
+}
