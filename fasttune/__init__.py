@@ -7,6 +7,7 @@ _MODULE_OF = {
     "BM25KNNClassifier": "text.classifier",
     "BanditSearchCV": "bandit.search",
     "C45Classifier": "c45.classifier",
+    "CannotShare": "sweeps.protocol",
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",
     "load_dataset": "files.datasets",

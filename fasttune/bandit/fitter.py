@@ -1,17 +1,15 @@
 """What a worker does: fit one setting on one fold, or on all rows."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.folds import Folds, PreparedFold
 from fasttune.bandit.model import Member, answer_of, answering_method, probabilities
 from fasttune.bandit.space import Setting
-from fasttune.sweeps.protocol import CannotShare, find_sweep
+from fasttune.sweeps import runner
 
 
 class Fitter:
@@ -29,7 +27,8 @@ class Fitter:
         data = self.folds.prepared(arm.preparation_at(setting), fold)
         learner = arm.learner_at(setting, self.seed)
         if arm.swept:
-            answers = _swept_answers(learner, arm.variants(), data)
+            rows, method = (data.X, data.y, data.X_valid), answering_method(learner)
+            answers = runner.answers(learner, arm.variants(), *rows, method)
         else:
             answers = [_answer(learner, data)]
             self._models.setdefault(name, []).append(Member(1, data.preparation, learner, 1))
@@ -64,18 +63,6 @@ class Fitter:
 def _answer(learner: Any, data: PreparedFold) -> np.ndarray:
     learner.fit(data.X, data.y)
     return answer_of(learner, data.X_valid)
-
-
-def _swept_answers(
-    learner: Any, variants: list[Setting], data: PreparedFold
-) -> Iterable[np.ndarray]:
-    sweep, params = find_sweep(learner), learner.get_params(deep=False)
-    if sweep and all(set(v) <= sweep.parameters and sweep.covers(params | v) for v in variants):
-        settings = [{name: params[name] for name in sweep.parameters} | v for v in variants]
-        with suppress(CannotShare):
-            predictor = sweep.fit(clone(learner), settings, data.X, data.y)
-            return list(predictor(data.X_valid, answering_method(learner)))
-    return [_answer(clone(learner).set_params(**variant), data) for variant in variants]
 
 
 def _checked(variants: list[np.ndarray]) -> np.ndarray:

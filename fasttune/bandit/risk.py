@@ -9,9 +9,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from fasttune.bandit.folds import Split
-from fasttune.metrics.counted import counted_metric
-from fasttune.metrics.direct import direct_scorer
-from fasttune.metrics.recorded import Recorded
+from fasttune.metrics.scores import score_recorded
 
 
 class Risk:
@@ -28,7 +26,6 @@ class Risk:
         scoring = scoring or "accuracy"
         get_scorer(scoring)  # Names a misspelt one.
         self.classes, self.X, self.y, self._scoring = classes, X, y, scoring
-        self._metric = counted_metric(scoring, classes) if isinstance(scoring, str) else None
         self._wants_rows, self.is_accuracy = not isinstance(scoring, str), scoring == "accuracy"
         self.shares = np.bincount(y, minlength=len(classes)) / len(y)
         self.splits, ends, errors = [], [], []
@@ -63,17 +60,8 @@ class Risk:
         return np.array([self.on_fold(part, fold) for fold, part in enumerate(parts)])
 
     def _scores(self, variants: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        truth, winners = self.y[rows], variants.argmax(axis=2)
-        if self._metric:
-            hits = np.array([self._count(own[own == truth]) for own in winners])
-            return self._metric(hits, np.array([*map(self._count, winners)]), self._count(truth))
         X = _safe_indexing(self.X, rows) if self._wants_rows else None
-        exact = variants / variants.sum(axis=2, keepdims=True, dtype=np.float64)
-        models = (Recorded(self.classes, *pair, X) for pair in zip(winners, exact, strict=True))
-        labels = self.classes[truth]
-        scorer = get_scorer(direct_scorer(self._scoring, Recorded, self.classes, labels))
+        exact = (own / own.sum(axis=1, keepdims=True, dtype=np.float64) for own in variants)
+        answers = variants.argmax(axis=2), exact
         with warnings.catch_warnings(action="ignore"):
-            return np.array([scorer(model, X, labels) for model in models], float)
-
-    def _count(self, numbers: np.ndarray) -> np.ndarray:
-        return np.bincount(numbers, minlength=len(self.classes)).astype(float)
+            return score_recorded(self._scoring, self.classes, self.y[rows], *answers, X)

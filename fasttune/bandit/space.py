@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Setting = dict[str, Any]
+from fasttune.sweeps.protocol import Setting
+
 Declaration = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _INACTIVE = -1.0

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils.metadata_routing import AutoRequestMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fasttune.c45.growing import grow
@@ -26,7 +27,7 @@ from fasttune.labels import number_classes
 _NUMBERS = {"accept_sparse": "csc", "dtype": np.float64, "ensure_all_finite": False}
 
 
-class C45Classifier(ClassifierMixin, BaseEstimator):
+class C45Classifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
     """Quinlan's C4.5 decision tree, release 8.
 
     In a DataFrame, a column of categories, strings or booleans is split one branch per value.

@@ -1,1 +1,1 @@
-"""Scores from recorded answers, and their intervals."""
+"""Scores for many models at once, and their intervals."""

@@ -1,18 +1,13 @@
-"""Scores for all candidates at once, from per-class counts.
+"""Scores that follow from each class's counts of predictions and hits, for all models at once."""
 
-Each formula does scikit-learn's operations in scikit-learn's order, so the scores are equal to the
-last bit and tied candidates stay tied.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fasttune.compiling import kernel
-
-# hits and predicted are (candidates, classes); actual is (classes,).
-Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+# hits and predicted are (models, classes); actual is (classes,).
+type Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _CELLS_AT_ONCE = 2**20
 
 
@@ -49,13 +44,13 @@ def _matthews(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np
 def _averaged(
     per_class: Metric, weighted: bool, hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray
 ) -> np.ndarray:
-    """The mean over the classes that occur in the truth or in that candidate's predictions."""
+    """The mean over the classes that occur in the truth or in that model's predictions."""
     weights = actual if weighted else np.ones_like(actual)
     terms = per_class(hits, predicted, actual) * weights
     means = terms.compress(actual > 0, axis=1).sum(axis=1) / weights[actual > 0].sum()
-    for candidate in np.flatnonzero(predicted[:, actual == 0].any(axis=1)):
-        occurs = actual + predicted[candidate] > 0
-        means[candidate] = terms[candidate, occurs].sum() / weights[occurs].sum()
+    for model in np.flatnonzero(predicted[:, actual == 0].any(axis=1)):
+        occurs = actual + predicted[model] > 0
+        means[model] = terms[model, occurs].sum() / weights[occurs].sum()
     return means
 
 
@@ -63,8 +58,11 @@ def _of_class(per_class: Metric, positive: int, *counts: np.ndarray) -> np.ndarr
     return per_class(*counts)[:, positive]
 
 
-def counted_metric(name: str, classes: np.ndarray) -> Metric | None:
-    """The formula for scikit-learn's scorer of that name, or None if counts do not give it."""
+def counted_metric(name: str, classes: np.ndarray, learnt: Any) -> Metric | None:
+    """The formula for scikit-learn's scorer of that name, or None if counts do not give it.
+
+    `classes` are those that are counted, and `learnt` those that the models saw.
+    """
     whole = {
         "accuracy": _accuracy,
         "balanced_accuracy": _balanced_accuracy,
@@ -78,46 +76,41 @@ def counted_metric(name: str, classes: np.ndarray) -> Metric | None:
         return _accuracy
     if average in ("macro", "weighted"):
         return partial(_averaged, per_class, average == "weighted")
-    if not average and len(classes) == 2 and 1 in classes.tolist():
+    if not average and len(classes) == 2 and 1 in learnt.tolist():
         return partial(_of_class, per_class, classes.tolist().index(1))
     return None
 
 
-class Tally:
-    """Each candidate's predictions and hits, by class, over the rows seen so far."""
+class ClassCounts:
+    """Each model's hits and false alarms, by class. `truth` and predictions are class numbers."""
 
-    def __init__(self, n_classes: int, n_candidates: int) -> None:
-        self.hits = np.zeros((n_classes, n_candidates), np.int32)
-        self.false_alarms = np.zeros((n_classes, n_candidates), np.int32)
-        self.actual = np.zeros(n_classes)
+    def __init__(self, truth: np.ndarray, n_classes: int, n_models: int) -> None:
+        self.truth = truth
+        self.hits, self.false_alarms = np.zeros((2, n_classes, n_models), np.int32)
 
-    def add(self, predictions: np.ndarray, truth: np.ndarray) -> None:
-        """Count (rows, candidates) predicted class numbers against the rows' true ones."""
-        self.actual += np.bincount(truth, minlength=len(self.actual))
-        _count(predictions, truth.astype(np.int32), self.hits, self.false_alarms)
+    def add_each(self, predictions: Iterable[np.ndarray]) -> None:
+        """Count one model's predictions for all the rows after another's."""
+        for model, own in enumerate(predictions):
+            cells = 2 * own.astype(np.intp) + (own == self.truth)
+            both = np.bincount(cells, minlength=2 * len(self.hits)).reshape(-1, 2)
+            self.false_alarms[:, model], self.hits[:, model] = both.T
+
+    def add_blocks(self, blocks: Iterable[np.ndarray]) -> None:
+        """Count all the models' (rows, models) predictions, for one run of rows after another."""
+        from fasttune.metrics.blocks import count_block
+
+        truth = self.truth.astype(np.int32)
+        for block in blocks:
+            count_block(block, truth[: len(block)], self.hits, self.false_alarms)
+            truth = truth[len(block) :]
 
     def score(self, metric: Metric) -> np.ndarray:
-        """One score per candidate."""
-        n_classes, n_candidates = self.hits.shape
+        """One score per model."""
+        n_classes, n_models = self.hits.shape
+        actual = np.bincount(self.truth, minlength=n_classes).astype(np.float64)
         step, scores = max(1, _CELLS_AT_ONCE // n_classes), []
-        for first in range(0, n_candidates, step):
+        for first in range(0, n_models, step):
             hits = np.ascontiguousarray(self.hits[:, first : first + step].T, np.float64)
             predicted = np.ascontiguousarray(hits + self.false_alarms[:, first : first + step].T)
-            scores.append(metric(hits, predicted, self.actual))
+            scores.append(metric(hits, predicted, actual))
         return np.concatenate(scores)
-
-
-@kernel
-def _count(
-    predictions: np.ndarray, truth: np.ndarray, hits: np.ndarray, false_alarms: np.ndarray
-) -> None:
-    for row in range(len(truth)):
-        label, all_right = truth[row], True
-        for candidate in range(predictions.shape[1]):
-            right = predictions[row, candidate] == label
-            hits[label, candidate] += right
-            all_right &= right
-        if not all_right:
-            for candidate in range(predictions.shape[1]):
-                predicted = predictions[row, candidate]
-                false_alarms[np.uint32(predicted), candidate] += predicted != label

@@ -1,15 +1,12 @@
-"""Log loss and the area under the ROC curve, without checking the same labels for every candidate.
-
-Those checks are most of scikit-learn's time. The formulas do its operations in its order, so tied
-candidates stay tied, and whatever is unusual goes to its own scorer.
-"""
+"""Scores that are computed from one model's answers at a time: log loss and ROC areas."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
-from sklearn.metrics import get_scorer
+
+from fasttune.metrics.responses import Responses
+from fasttune.metrics.truth import Truth
 
 _TINY = np.finfo(np.float64).eps
 
@@ -38,30 +35,28 @@ def _mean_area(truth: np.ndarray, answers: np.ndarray) -> float:
     return float(np.mean([_area(truth == label, answers[:, label]) for label in classes]))
 
 
-def direct_scorer(how: Any, learner: Any, classes: np.ndarray, y: np.ndarray) -> Any:
-    """A quicker scorer for these labels of a classifier's `classes`, or else `how` itself."""
-    formulas: dict[str, Callable[..., float]] = {
-        "neg_log_loss": _neg_log_loss,
-        "roc_auc_ovr": _mean_area,
-    }
-    if len(classes) == 2 and not hasattr(learner, "decision_function"):
+def direct_formula(
+    name: str | None, models: Responses, truth: Truth
+) -> Callable[[], float | None] | None:
+    """What scores the current model, if anything. It gives None for an unusual answer."""
+    formulas = {"neg_log_loss": _neg_log_loss, "roc_auc_ovr": _mean_area}
+    classes = models.classes_
+    if name is None or truth.classes_with(classes) is None:
+        return None
+    if len(truth.classes) == 2 and not hasattr(models, "decision_function"):
         formulas["roc_auc"] = _mean_area
-    if not (isinstance(how, str) and how in formulas and hasattr(learner, "predict_proba")):
-        return how
-    present, truth = np.unique(y, return_inverse=True)
-    if y.ndim != 1 or len(classes) < 2 or not np.array_equal(present, classes):
-        return how
+    has_all_classes = len(truth.classes) > 1 and np.array_equal(truth.classes, classes)
+    if name not in formulas or not has_all_classes or not hasattr(models, "predict_proba"):
+        return None
 
-    def score(estimator: Any, X: Any, y: Any) -> float:
-        answers = estimator.predict_proba(X)
-        is_usual = answers.dtype == np.float64 and answers.shape[1:] == classes.shape
-        if is_usual and _are_probabilities(answers):
-            return formulas[how](truth, answers)
-        return get_scorer(how)(estimator, X, y)
+    def score() -> float | None:
+        answer = models.answer("predict_proba")
+        is_usual = answer.dtype == np.float64 and answer.shape[1:] == truth.classes.shape
+        return formulas[name](truth.numbers, answer) if is_usual and _are_shares(answer) else None
 
     return score
 
 
-def _are_probabilities(answers: np.ndarray) -> bool:
+def _are_shares(answers: np.ndarray) -> bool:
     sums = answers @ np.ones(answers.shape[1])
     return answers.min() >= 0 and answers.max() <= 1 and abs(sums - 1).max() < 1e-9

@@ -1,14 +1,15 @@
 """Any of scikit-learn's classification scores of recorded predictions, with an interval."""
 
 import warnings
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 from sklearn import config_context
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import get_scorer_names
 
-from fasttune.metrics.recorded import Recorded
+from fasttune.metrics.scores import score_recorded
 
 FOR_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
 _OF_LABELS = ("accuracy", "balanced_accuracy", "matthews", *FOR_ONE_CLASS)
@@ -56,12 +57,12 @@ def estimate(
     A score between 0 and 1 gets Wilson's interval at the sample size that its variance implies,
     which stays in range and is not empty at a perfect score.
     """
-    scorer, model = get_scorer(scoring), Recorded(np.arange(n_classes), *answers)
+    score_on = partial(_score, scoring, np.arange(n_classes), answers, truth)
     unique, numbers = np.unique(units, return_inverse=True)
     n_blocks = min(_BLOCKS, len(unique))
-    score = _score(scorer, model, truth, np.arange(len(truth)))
+    score = score_on(np.arange(len(truth)))
     kept = (np.flatnonzero(numbers % n_blocks != block) for block in range(n_blocks))
-    replicates = np.array([_score(scorer, model, truth, rows) for rows in kept])
+    replicates = np.array([score_on(rows) for rows in kept])
     margin = _margin(replicates)
     if scoring.startswith(_NOT_SHARES) or np.isnan(margin):
         return Estimate(score, score - margin, score + margin, replicates)
@@ -82,10 +83,13 @@ def _margin(replicates: np.ndarray) -> float:
     return float(stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * replicates.var()))
 
 
-def _score(scorer: Any, model: Recorded, truth: np.ndarray, rows: np.ndarray) -> float:
+def _score(
+    scoring: str, classes: np.ndarray, answers: Answers, truth: np.ndarray, rows: np.ndarray
+) -> float:
     """The score on some rows, or NaN where they leave it undefined."""
+    own = [None if part is None else [part[rows]] for part in answers]
     with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         try:
-            return float(scorer(model.take(rows), None, truth[rows]))
+            return float(score_recorded(scoring, classes, truth[rows], *own)[0])
         except ValueError:
             return np.nan

@@ -1,6 +1,7 @@
 """scikit-learn's two searches, with the same results from shared work."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from numbers import Integral, Real
 from time import perf_counter
 from typing import Any, Self
@@ -20,18 +21,20 @@ from sklearn.utils.metadata_routing import process_routing
 
 from fasttune.labels import refuse_missing_labels
 from fasttune.progress import progress_bar
-from fasttune.search.fitting import Problem, Split
-from fasttune.search.folds import evaluate
-from fasttune.search.jobs import Workers
-from fasttune.search.plan import configured, plan
-from fasttune.search.results import Outcome, Results
+from fasttune.search.evaluate import SearchData, SplitJob
+from fasttune.search.plan import plan
+from fasttune.search.results import Results
+from fasttune.search.schedule import Schedule
 from fasttune.search.scoring import SINGLE, Scoring
-from fasttune.search.text_folds import evaluate_texts, is_text_sweep
+from fasttune.search.sharing import nothing_shared, sharing_table
+from fasttune.search.workers import Workers
+from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import Setting
-from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.sweeps.runner import draw_seeds
 from fasttune.text.inputs import as_texts
 
 MAX_CANDIDATES = 1_000_000
+_NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
 
 
 class _SharingSearch:
@@ -63,64 +66,64 @@ class _SharingSearch:
 
         `groups` goes to the splitter and other `params` to the estimator's `fit`.
         """
-        if self._needs_plain_search(X, params):
-            return super().fit(X, y, **params)  # type: ignore[misc]
-        candidates = self._list_candidates()
-        if isinstance(self.estimator, BM25KNNClassifier):  # Clearer than the splitter's errors.
-            as_texts(X)
+        if reason := self._reason_for_plain_search(X):
+            super().fit(X, y, **params)  # type: ignore[misc]
+            size = len(self.cv_results_["params"]), self.n_splits_
+            self.sharing_ = nothing_shared(type(self.estimator).__name__, *size, reason)
+            return self
+        if type(self.estimator).__module__.startswith("fasttune."):
+            # Our own learners' messages are clearer than the splitter's.
             refuse_missing_labels(y)
+            if isinstance(X, str | bytes):
+                as_texts(X)
         scoring = Scoring(self.estimator, self.scoring, self.error_score)
         if scoring.is_multiple:
             self._check_refit(scoring.scorers)
         X, y = indexable(X, y)
-        if get_config()["enable_metadata_routing"]:
-            for_splitter, params = process_routing(self, "fit", **params).splitter.split, {}
-        else:
-            for_splitter = {"groups": params.pop("groups", None)}
-        weights = params.get("sample_weight")
-        if weights is not None and not scoring.takes_weights(self.estimator):
-            weights = None
-        sides = ("test", "train") if self.return_train_score else ("test",)
-        splits = self._list_splits(X, y, for_splitter)
-        results = Results(candidates, len(splits), self.error_score)
-        problem = Problem(X, y, params, weights, scoring, sides)
-        for outcome in self._run(problem, splits, candidates):
-            results.add(outcome)
-            if self.verbose > 1 and (outcome.error or sides[-1] in outcome.scores):
-                for candidate in outcome.candidates:
-                    print(results.describe(candidate, outcome.split, self.verbose > 2))
+        fit_params, score_params, split_params = self._route(params, scoring)
+        scored = ("test", "train") if self.return_train_score else ("test",)
+        data = SearchData(X, y, fit_params, score_params, scoring, scored)
+        candidates = self._list_candidates()
+        results = self._search(data, candidates, self._list_splits(X, y, split_params))
         results.report_failures()
-        self._record(results, scoring, sides)
+        self._record(results, scoring, scored)
         if self.refit:
-            self._refit(X, y, params)
+            self._refit(X, y, fit_params)
         return self
 
-    def _needs_plain_search(self, X: Any, params: dict[str, Any]) -> bool:
-        """Whether to leave the search, or the refusal of a bad argument, to scikit-learn."""
-        is_valid = (
+    def _reason_for_plain_search(self, X: Any) -> str | None:
+        """Why to leave the search, or the refusal of a bad argument, to scikit-learn."""
+        if not (
             hasattr(self.estimator, "fit")
             and (self.error_score == "raise" or isinstance(self.error_score, Real))
             and (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit))
             and isinstance(self.return_train_score, bool | np.bool_)
             and isinstance(self.verbose, Integral | np.bool_)
-        )
-        config = get_config()
-        if not is_valid or config["array_api_dispatch"]:
-            return True
-        # Callbacks expect to hear of every fit.
-        if any(
-            name.endswith("skl_callbacks")
-            for name in vars(self) | getattr(self.estimator, "__dict__", {})
         ):
-            return True
-        if config["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **params)
-            if routed.estimator.fit or routed.scorer.score:
-                return True
-        # A precomputed kernel is cut along both axes, and a candidate may be what asks for one.
+            return "an argument is invalid"
+        if get_config()["array_api_dispatch"]:
+            return "array API dispatch is on"
+        attributes = vars(self) | getattr(self.estimator, "__dict__", {})
+        if any(name.endswith("skl_callbacks") for name in attributes):
+            return "callbacks expect to hear of every fit"
+        # A candidate may be what asks for a precomputed kernel.
         shape: Any = getattr(X, "shape", ())
         choices = self._choices() if len(shape) == 2 and shape[0] == shape[1] else []
-        return get_tags(self.estimator).input_tags.pairwise or any(map(_is_precomputed, choices))
+        if get_tags(self.estimator).input_tags.pairwise or any(map(_is_precomputed, choices)):
+            return "a precomputed kernel is cut along both axes"
+        return None
+
+    def _route(self, params: dict[str, Any], scoring: Scoring) -> tuple[dict[str, Any], ...]:
+        """The parameters of the estimator's `fit`, of the scorers and of the splitter."""
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            scoring.route(routed.scorer.score)
+            return dict(routed.estimator.fit), dict(routed.scorer.score), routed.splitter.split
+        split_params, score_params = {"groups": params.pop("groups", None)}, {}
+        if params.get("sample_weight") is not None:
+            scoring.route_weights(self.estimator)
+            score_params["sample_weight"] = params["sample_weight"]
+        return params, score_params, split_params
 
     def _list_candidates(self) -> list[Setting]:
         candidates = self._candidates()
@@ -135,42 +138,60 @@ class _SharingSearch:
     def _check_refit(self, metrics: Iterable[str]) -> None:
         if self.refit is not False and not callable(self.refit) and self.refit not in metrics:
             raise ValueError(
-                "For multi-metric scoring, the parameter refit must be set to a scorer key, a "
-                f"callable or False, not {self.refit!r}."
+                "For multi-metric scoring, the parameter refit must be set to a scorer key or a "
+                f"callable to refit with the best setting, or to False, not {self.refit!r}."
             )
 
-    def _list_splits(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[Split]:
+    def _list_splits(self, X: Any, y: Any, params: dict[str, Any]) -> list[tuple[Any, Any]]:
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        pairs = splitter.split(X, y, **metadata)
-        splits = [Split(i, *map(_row_numbers, pair)) for i, pair in enumerate(pairs)]
-        if not splits or not all(len(split.test) for split in splits):
-            raise ValueError("cv gave no splits, or a split with no test rows.")
+        expected = splitter.get_n_splits(X, y, **params)
+        splits = [(_row_numbers(a), _row_numbers(b)) for a, b in splitter.split(X, y, **params)]
+        if len(splits) != expected:
+            raise ValueError(
+                "cv.split and cv.get_n_splits return inconsistent results. "
+                f"Expected {expected} splits, got {len(splits)}"
+            )
+        if not splits:
+            raise ValueError(_NO_FITS)
+        if not all(len(test) for _, test in splits):
+            raise ValueError("cv gave a split with no test rows.")
         return splits
 
-    def _run(
-        self, problem: Problem, splits: list[Split], candidates: list[Setting]
-    ) -> Iterator[Outcome]:
-        groups = plan(self.estimator, candidates, problem.scoring, problem.fit_params)
+    def _search(
+        self, data: SearchData, candidates: list[Setting], splits: list[tuple[Any, Any]]
+    ) -> Results:
+        branches = plan(self.estimator, candidates, data.scoring, data.fit_params)
+        estimators = (
+            e for b in branches for e in (b.group.learner, *(s.transformer for s in b.steps))
+        )
+        seeds = draw_seeds(estimators, len(splits))
+        jobs = [SplitJob(i, *split, seeds[i], []) for i, split in enumerate(splits)]
+        results, passes = Results(candidates, len(splits), self.error_score), []
         workers, n_fits = Workers(self.n_jobs, self.pre_dispatch), len(splits) * len(candidates)
         if self.verbose > 0:
             print(
                 f"Fitting {len(splits)} folds for each of {len(candidates)} candidates, "
                 f"totalling {n_fits} fits"
             )
-        texts = [group for group in groups if is_text_sweep(group)]
-        others = [group for group in groups if not is_text_sweep(group)]
         show = False if self.progress is None and self.verbose > 1 else self.progress
-        with progress_bar(n_fits + 1e-3, "Tuning", show) as bar:  # Shares add up roughly.
-            for outcome in evaluate(problem, splits, others, workers):
-                bar.update(len(outcome.candidates))
-                yield outcome
-            yield from evaluate_texts(problem, splits, texts, workers, bar.update)
+        with (
+            progress_bar(n_fits + 1e-3, "Tuning", show) as bar,  # Shares add up roughly.
+            closing(Schedule(data, jobs, workers, bar.update).run(branches)) as running,
+        ):
+            for evaluated in running:
+                results.add(evaluated.done, evaluated.split)
+                passes.append(evaluated)
+                for candidate in evaluated.done.candidates if self.verbose > 1 else ():
+                    print(
+                        results.describe(candidate, evaluated.split, self.verbose > 2, data.scored)
+                    )
+        self.sharing_ = sharing_table(branches, passes)
+        return results
 
     def _record(self, results: Results, scoring: Scoring, sides: tuple[str, ...]) -> None:
         # A callable shows only by what it returns that it gives several metrics.
-        returns_several = bool(results.named) and not scoring.needs_only_predictions
-        self.multimetric_ = scoring.is_multiple or returns_several
-        metrics = list(results.named if returns_several else scoring.scorers)
+        self.multimetric_ = bool(results.named)
+        metrics = list(results.named or scoring.scorers)
         if self.multimetric_:
             self._check_refit(metrics)
         self.n_splits_ = results.shape[1]
@@ -214,6 +235,7 @@ class FastGridSearchCV(_SharingSearch, GridSearchCV):
 
     Candidates that a sweep covers share one pass per split, and a pipeline's earlier steps are
     fitted once per split and setting of their own. The timing columns share a pass's time equally.
+    After `fit`, the DataFrame `sharing_` tells what was shared, and why the rest was not.
 
     The one further argument is `progress`: True or False, or None to show a bar in a terminal or
     in Jupyter once the search has run for a second.

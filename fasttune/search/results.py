@@ -2,29 +2,20 @@
 
 import warnings
 from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from joblib.logger import short_format_time
 from sklearn.exceptions import FitFailedWarning
 
 from fasttune.search.scoring import SINGLE
 from fasttune.sweeps.protocol import Setting
-
-
-class Outcome(NamedTuple):
-    """What some candidates scored on one split. The times are for all of them together."""
-
-    candidates: list[int]
-    split: int
-    scores: dict[str, Any]  # "test" and perhaps "train" -> {metric: scores}, or a bare score
-    fit_time: float
-    score_time: float = 0.0
-    error: str | None = None
-    deferred: bool = False  # The sweep could not share, and the candidates are still to be fitted.
+from fasttune.sweeps.runner import Pass
 
 
 class Results:
-    """The outcomes so far."""
+    """The scores, times and errors of the passes so far."""
 
     def __init__(self, candidates: list[Setting], n_splits: int, error_score: Any) -> None:
         self.candidates, self.error_score = candidates, error_score
@@ -34,13 +25,13 @@ class Results:
         self.named: dict[str, None] = {}  # the metrics that came by name, in order
         self.errors: Counter[str] = Counter()
 
-    def add(self, outcome: Outcome) -> None:
-        cells = np.array(outcome.candidates), outcome.split
+    def add(self, done: Pass, split: int) -> None:
+        cells = np.array(done.candidates), split
         for name, times in self.times.items():
-            times[cells] += getattr(outcome, name) / len(outcome.candidates)
-        if outcome.error:
-            self.errors[outcome.error] += len(outcome.candidates)
-        for side, found in outcome.scores.items():
+            times[cells] += getattr(done, name) / len(done.candidates)
+        if done.error:
+            self.errors[done.error] += len(done.candidates)
+        for side, found in (done.found or {}).items():
             if isinstance(found, dict):
                 self.named |= dict.fromkeys(found)
             for metric, scores in (found if isinstance(found, dict) else {SINGLE: found}).items():
@@ -52,26 +43,39 @@ class Results:
             self.scores[side, metric] = np.full(self.shape, failed, np.float64)
         return self.scores[side, metric]
 
-    def describe(self, candidate: int, split: int, with_scores: bool) -> str:
-        """The line for one finished fit that `verbose` asks for."""
+    def describe(self, candidate: int, split: int, with_scores: bool, sides: Sequence[str]) -> str:
+        """The line for one finished fit that `verbose` asks for, in scikit-learn's form."""
         cell, setting = (candidate, split), self.candidates[candidate]
-        parts = [", ".join(f"{name}={setting[name]}" for name in sorted(setting))]
-        if with_scores:
-            parts += [f"{side} {name}={x[cell]:.3f}" for (side, name), x in self.scores.items()]
-        parts.append(f"total time={sum(times[cell] for times in self.times.values()):.1f}s")
-        place = f" {split + 1}/{self.shape[1]}" if with_scores else ""
-        return f"[CV{place}] END {'; '.join(parts)}"
+        text = ", ".join(f"{name}={setting[name]}" for name in sorted(setting)) + ";" * bool(
+            setting
+        )
+        for metric in (sorted(self.named) or [SINGLE]) if with_scores else ():
+            scores = [f"{side}={self._scores_of(side, metric)[cell]:.3f}" for side in sides[::-1]]
+            if self.named:
+                text += f" {metric}: ({', '.join(scores)})"
+            else:
+                text += (
+                    f", score=({', '.join(scores)})" if scores[1:] else f", score{scores[0][4:]}"
+                )
+        text += f" total time={short_format_time(sum(t[cell] for t in self.times.values()))}"
+        start = f"[CV {split + 1}/{self.shape[1]}] END " if with_scores else "[CV] END "
+        return start + text.rjust(80 - len(start), ".")
 
     def report_failures(self) -> None:
-        """Warn if some fits failed, and raise if all did."""
+        """Warn if some fits failed, and raise if all did. Programs match scikit-learn's words."""
         failed, total = self.errors.total(), self.shape[0] * self.shape[1]
-        causes = "\n".join(f"{n} fits failed with:\n{error}" for error, n in self.errors.items())
+        causes = "error_score='raise' stops at the first.\n" + "\n".join(
+            f"{n} fits failed with the following error:\n{error}"
+            for error, n in self.errors.items()
+        )
         if failed == total:
-            raise ValueError(f"All the {total} fits failed.\n{causes}")
+            raise ValueError(
+                f"All the {total} fits failed. Perhaps your model is misconfigured; {causes}"
+            )
         if failed:
             warnings.warn(
-                f"{failed} fits failed out of a total of {total}. Their scores are set to "
-                f"{self.error_score}; error_score='raise' stops at the first.\n{causes}",
+                f"{failed} fits failed out of a total of {total}. The score on these train-test "
+                f"partitions for these parameters will be set to {self.error_score}; {causes}",
                 FitFailedWarning,
                 stacklevel=3,
             )

@@ -1,184 +1,134 @@
-"""Scoring a fitted estimator, or a sweep's predictions, as scikit-learn's searches would."""
+"""A search's `scoring` and `error_score`, applied to the models of one pass."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from numbers import Number
 from traceback import format_exc
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, check_scoring, make_scorer
-from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import process_routing
 
-from fasttune.metrics.counted import Metric, Tally, counted_metric
-from fasttune.metrics.direct import direct_scorer
-from fasttune.sweeps.protocol import CannotShare, Predictor
+from fasttune.metrics.responses import Responses
+from fasttune.metrics.scores import score_all
+from fasttune.metrics.truth import Truth
+from fasttune.sweeps.runner import Fitted
 
 SINGLE = "score"  # scikit-learn's name for the only metric
 _MadeScorer = type(make_scorer(accuracy_score))
 
 
-class Rows(NamedTuple):
-    """Rows to score on."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-
-
 class Scoring:
-    """A search's `scoring` and `error_score`."""
+    """The scorers by name, and which of the search's parameters each one takes."""
 
     def __init__(self, estimator: Any, scoring: Any, error_score: Any) -> None:
-        self.error_score = error_score
-        self._call = check_scoring(estimator, scoring, raise_exc=error_score == "raise")
+        self.error_score, self._all = error_score, check_scoring(estimator, scoring)
         self.is_multiple = isinstance(scoring, list | tuple | set | dict)
         if not self.is_multiple:
             scoring = {SINGLE: scoring}
-        self.given = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-        self.scorers = {name: check_scoring(estimator, how) for name, how in self.given.items()}
+        self._given = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+        self.scorers = {name: check_scoring(estimator, how) for name, how in self._given.items()}
+        self._routes: dict[str, dict[str, str]] = {name: {} for name in self.scorers}
         # Any other callable may look inside the estimator, so it must get the real thing.
-        self.needs_only_predictions = scoring == {SINGLE: None} or all(
-            type(scorer) is _MadeScorer for scorer in self.scorers.values()
+        self.reads_only_answers = all(
+            self._given[name] is None or type(scorer) is _MadeScorer
+            for name, scorer in self.scorers.items()
         )
 
-    def takes_weights(self, estimator: Any) -> bool:
-        """Whether to pass `sample_weight` on. Warns of each scorer that would ignore it."""
-        takes = []
+    def route(self, params: dict[str, Any]) -> None:
+        """Note where metadata routing sends each of these parameters."""
+        keys = {key: key for key in params}
+        routed = process_routing(self._all, "score", **keys) if self.is_multiple else None
+        self._routes = {name: dict(routed[name].score) if routed else keys for name in self.scorers}
+
+    def route_weights(self, estimator: Any) -> None:
+        """Without routing, `sample_weight` goes to each scorer that takes it."""
         for name, scorer in self.scorers.items():
             if isinstance(scorer, _MadeScorer):
                 arguments = scorer.get_metadata_routing().score.requests
             else:
-                arguments = signature(scorer if self.given[name] else estimator.score).parameters
-            takes.append("sample_weight" in arguments)
-            if not takes[-1]:
-                warnings.warn(f"The scoring {scorer} does not support sample_weight.", stacklevel=2)
-        return any(takes)
+                arguments = signature(scorer if self._given[name] else estimator.score).parameters
+            if "sample_weight" in arguments:
+                self._routes[name] = {"sample_weight": "sample_weight"}
+            else:
+                shown = f"{name}={scorer}" if self.is_multiple else scorer
+                warnings.warn(f"The scoring {shown} does not support sample_weight.", stacklevel=3)
 
-    def for_sweep(self, learner: Any) -> dict[str, Any] | None:
-        """Each metric as a scorer or its name, or None if predictions are not enough."""
-        if self.given != {SINGLE: None}:
-            return self.given if self.needs_only_predictions else None
-        score = getattr(type(learner), "score", None)
-        # KNeighborsClassifier overrides `score` only to restate its documentation.
-        if score is ClassifierMixin.score or type(learner).__name__ == "KNeighborsClassifier":
-            return {SINGLE: "accuracy"}
-        return {SINGLE: "r2"} if score is RegressorMixin.score else None
+    @property
+    def own_score_params(self) -> set[str]:
+        """Those that go to the estimator's own `score`."""
+        return {key for name, own in self._routes.items() if not self._given[name] for key in own}
 
-    def counted(self, learner: Any, classes: np.ndarray) -> dict[str, Metric]:
-        """Those of the metrics that a `Tally` gives."""
-        metrics = {
-            name: counted_metric(how, classes)
-            for name, how in (self.for_sweep(learner) or {}).items()
-            if isinstance(how, str) and is_classifier(learner)
-        }
-        return {name: metric for name, metric in metrics.items() if metric}
+    def can_score_sweep(self, learner: Any) -> bool:
+        uses_own_score = None in self._given.values()
+        return self.reads_only_answers and (not uses_own_score or bool(_own_score(learner)))
 
-    def of_estimator(self, estimator: Any, rows: Rows) -> dict[str, float] | float:
-        """A dict of scores, or one number if there is a single metric."""
-        return self._guarded(self._call, estimator, rows, self.is_multiple)
+    def score(self, fitted: Fitted, side: str, truth: Truth, classes: Any) -> Any:
+        """Each metric's score for each model. A single callable's result comes as it is."""
+        X, y, params = fitted.sides[side]
+        data = (X,) if y is None else (X, y)
 
-    def of_sweep(
-        self, learner: Any, predictor: Predictor, n_settings: int, y_train: Any, rows: Rows
-    ) -> dict[str, np.ndarray]:
-        """Each metric at each of a sweep's settings."""
-        stand_in = _StandIn(learner, y_train, predictor)
-        scores, scorers = {}, self.for_sweep(learner) or {}
-        if is_classifier(learner) and rows.sample_weight is None:
-            truth = np.ravel(rows.y)
-            classes = np.union1d(stand_in.classes_, truth)
-            if metrics := self.counted(learner, classes):
-                predictions = np.empty((len(truth), n_settings), np.int32)
-                for i, labels in zip(range(n_settings), predictor(rows.X, "predict"), strict=True):
-                    predictions[:, i] = classes.searchsorted(labels)
-                tally = Tally(len(classes), n_settings)
-                tally.add(predictions, classes.searchsorted(truth))
-                scores = {name: tally.score(metric) for name, metric in metrics.items()}
-            scorers = {
-                name: direct_scorer(how, learner, stand_in.classes_, np.asarray(rows.y))
-                for name, how in scorers.items()
+        def call(scorer: Any, model: Any, name: str) -> Any:
+            arguments = {argument: params[key] for argument, key in self._routes[name].items()}
+            return self._guarded(partial(scorer, model, *data, **arguments))
+
+        if not fitted.is_swept and not self.is_multiple:
+            return call(self.scorers[SINGLE], fitted.learner, SINGLE)
+        models = Responses(
+            fitted.learner, fitted.n_models, partial(fitted.respond, side), classes, X
+        )
+        if not fitted.is_swept:  # Made scorers share one prediction.
+            models.classes_ = getattr(fitted.learner, "classes_", None)
+            return {
+                name: call(scorer, models if type(scorer) is _MadeScorer else fitted.learner, name)
+                for name, scorer in self.scorers.items()
             }
-        rest = {name: how for name, how in scorers.items() if name not in scores}
-        if rest:
-            scorer = check_scoring(learner, rest, raise_exc=self.error_score == "raise")
-            each = [
-                self._guarded(scorer, stand_in, rows, True) for _ in stand_in.settings(n_settings)
-            ]
-            scores |= {name: np.array([found[name] for found in each]) for name in rest}
-        return scores
+        given = {name: how or _own_score(fitted.learner) for name, how in self._given.items()}
+        scorers = self.scorers | {
+            name: check_scoring(scoring=given[name]) for name, how in self._given.items() if not how
+        }
+        names = {
+            name: how if isinstance(how, str) and not self._routes[name] else None
+            for name, how in given.items()
+        }
+        found = score_all(names, models, truth, lambda name: call(scorers[name], models, name))
+        return found if self.is_multiple else found[SINGLE]
 
-    def _guarded(
-        self, scorer: Callable[..., Any], estimator: Any, rows: Rows, several: bool
-    ) -> Any:
-        data = (rows.X,) if rows.y is None else (rows.X, rows.y)
-        weights = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
+    def _guarded(self, call: Callable[[], Any]) -> Any:
         try:
-            found = scorer(estimator, *data, **weights)
+            found = call()
         except Exception:
             if self.error_score == "raise":
                 raise
-            return self._failed(format_exc())
-        if not isinstance(found, dict):
-            return _as_number(found)
-        return {  # Several scorers in one report a failure as its traceback.
-            name: self._failed(score) if several and isinstance(score, str) else _as_number(score)
-            for name, score in found.items()
-        }
+            warnings.warn(
+                "Scoring failed. The score on this train-test partition for these parameters will "
+                f"be set to {self.error_score}. Details: \n{format_exc()}",
+                stacklevel=2,
+            )
+            return self.error_score
+        if isinstance(found, dict) and not self.is_multiple:
+            return {name: _as_number(score) for name, score in found.items()}
+        return _as_number(found)
 
-    def _failed(self, details: str) -> float:
-        warnings.warn(
-            "Scoring failed. The score on this train-test partition for these parameters will be "
-            f"set to {self.error_score}. Details: \n{details}",
-            stacklevel=2,
-        )
-        return self.error_score
+
+def _own_score(learner: Any) -> str | None:
+    """The name of the scorer that does what the learner's `score` does, if that is known."""
+    score = getattr(type(learner), "score", None)
+    # This one overrides `score` only to restate its documentation.
+    if score is ClassifierMixin.score or _is_neighbors_score(score):
+        return "accuracy"
+    return "r2" if score is RegressorMixin.score else None
+
+
+def _is_neighbors_score(score: Any) -> bool:
+    return getattr(score, "__qualname__", "") == "KNeighborsClassifier.score"
 
 
 def _as_number(score: Any) -> Any:
     if not (isinstance(score, Number) or (hasattr(score, "item") and np.size(score) == 1)):
         raise ValueError(f"scoring must return a number, got {score!r}.")
     return score.item() if hasattr(score, "item") else score
-
-
-class SweepFailed(BaseException):
-    """Carries a predictor's exception past the scorers, which would take it for their own."""
-
-
-class _StandIn:
-    """Looks to a scorer like the learner, fitted at one of a sweep's settings after another."""
-
-    def __init__(self, learner: Any, y_train: Any, predictor: Predictor) -> None:
-        self._learner, self._predictor, self._tags = learner, predictor, get_tags(learner)
-        self._streams: dict[str, Iterator[tuple[int, np.ndarray]]] = {}
-        self._latest: dict[str, tuple[int, Any]] = {}
-        if is_classifier(learner):
-            self.classes_ = np.unique(y_train)
-
-    def settings(self, n_settings: int) -> Iterator[None]:
-        for self._setting in range(n_settings):
-            yield
-
-    def __sklearn_tags__(self) -> Tags:
-        return self._tags
-
-    def __getattr__(self, method: str) -> Callable[[Any], np.ndarray]:
-        if method.startswith("_") or not callable(getattr(self._learner, method, None)):
-            raise AttributeError(method)
-
-        def respond(X: Any) -> np.ndarray:
-            try:
-                if not method.startswith(("predict", "decision")):
-                    raise CannotShare(f"{method} is not swept")
-                if method not in self._streams:
-                    self._streams[method] = enumerate(self._predictor(X, method))
-                    self._latest[method] = (-1, None)
-                while self._latest[method][0] < self._setting:
-                    self._latest[method] = next(self._streams[method])
-            except Exception as error:
-                raise SweepFailed from error
-            return self._latest[method][1]
-
-        respond.__name__ = method  # Scorers go by the name.
-        return respond

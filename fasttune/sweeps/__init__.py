@@ -1,1 +1,1 @@
-"""One sweep per learner."""
+"""The protocol, its runner, and a file of sweeps for each family of learners."""

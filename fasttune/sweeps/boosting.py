@@ -12,56 +12,57 @@ from sklearn.ensemble import (
 )
 from sklearn.utils.extmath import softmax
 
-from fasttune.sweeps.checks import is_count, require_method, require_one_target
-from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, register_sweep
+from fasttune.sweeps.checks import is_count, require, require_method
+from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
 
-# Above these numbers of rows, histogram boosting stops early by default, and bins on a sample.
-_ROWS_TO_STOP_EARLY = 10_000
-_ROWS_TO_SAMPLE = 200_000
+_KNOWN = (
+    *("learning_rate", "loss", "max_depth", "max_features", "max_leaf_nodes", "min_samples_leaf"),
+    *("n_iter_no_change", "random_state", "tol", "validation_fraction", "verbose", "warm_start"),
+)
 
 
 def _covers_classic(params: Setting) -> bool:
-    # Even with no subsampling, the seed chooses among equally good splits.
-    repeatable = params["random_state"] is not None and params["init"] in (None, "zero")
-    return repeatable and is_count(params["n_estimators"])
+    require(params["init"] in (None, "zero"), "init is an estimator")
+    return require(is_count(params["n_estimators"]), "n_estimators is invalid")
 
 
 @register_sweep(
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     parameters=["n_estimators"],
+    known=[
+        *_KNOWN,
+        *("alpha", "ccp_alpha", "criterion", "init", "min_impurity_decrease"),
+        *("min_samples_split", "min_weight_fraction_leaf", "subsample"),
+    ],
     covers=_covers_classic,
 )
 def sweep_classic(
-    booster: Any, settings: list[Setting], X: Any, y: Any, **fit_params: Any
+    booster: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    if fit_params.get("monitor") is not None:
-        raise CannotShare("a monitor sees the number of rounds")
-    return _sweep_rounds(booster, "n_estimators", settings, X, y, fit_params)
+    return _sweep_rounds(booster, "n_estimators", settings, X, y, {"sample_weight": sample_weight})
 
 
 @register_sweep(
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     parameters=["max_iter"],
-    covers=lambda params: is_count(params["max_iter"]),
+    known=[
+        *_KNOWN,
+        *("categorical_features", "class_weight", "early_stopping", "interaction_cst"),
+        *("l2_regularization", "max_bins", "monotonic_cst", "quantile", "scoring"),
+    ],
+    covers=lambda params: require(is_count(params["max_iter"]), "max_iter is invalid"),
 )
 def sweep_histogram(
     booster: Any, settings: list[Setting], X: Any, y: Any, **fit_params: Any
 ) -> Predictor:
-    stops_early = booster.early_stopping
-    if stops_early == "auto":
-        stops_early = len(y) > _ROWS_TO_STOP_EARLY
-    draws = stops_early or booster.max_features != 1 or len(y) > _ROWS_TO_SAMPLE
-    if draws and booster.random_state is None:
-        raise CannotShare("each unseeded candidate draws a sample of its own")
     return _sweep_rounds(booster, "max_iter", settings, X, y, fit_params)
 
 
 def _sweep_rounds(
     booster: Any, name: str, settings: list[Setting], X: Any, y: Any, fit_params: dict[str, Any]
 ) -> Predictor:
-    require_one_target(y)
     rounds = [setting[name] for setting in settings]
     booster.set_params(**{name: max(rounds)}).fit(X, y, **fit_params)
 

@@ -9,19 +9,20 @@ from fasttune.c45.classifier import C45Classifier, find_fault
 from fasttune.c45.growing import grow
 from fasttune.c45.pruning import prune
 from fasttune.c45.tree import probabilities
-from fasttune.sweeps.checks import require_method
+from fasttune.sweeps.checks import require, require_method
 from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
 
 
 @register_sweep(
     C45Classifier,
     parameters=["confidence", "pruning", "subtree_raising"],
-    covers=lambda params: find_fault(params) is None,
+    known=["min_samples_leaf"],
+    covers=lambda params: require(find_fault(params) is None, "a parameter is invalid"),
 )
 def sweep_pruning(
-    learner: C45Classifier, settings: list[Setting], X: Any, y: Any, **fit_params: Any
+    learner: C45Classifier, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    training = learner._read_training(X, y, **fit_params)
+    training = learner._read_training(X, y, sample_weight)
     grown = grow(training, learner.min_samples_leaf)
     trees = [prune(grown, training, **setting) for setting in settings]
 

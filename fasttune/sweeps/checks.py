@@ -16,11 +16,12 @@ def is_number(value: Any, at_least: float) -> bool:
     return isinstance(value, Real) and at_least <= float(value) < np.inf
 
 
-def require_one_target(y: Any) -> None:
-    if np.ndim(y) != 1:
-        raise CannotShare("y is not a single column")
+def require(condition: Any, reason: str) -> bool:
+    """True, for `covers` to return, or else decline for this reason."""
+    if not condition:
+        raise CannotShare(reason)
+    return True
 
 
 def require_method(method: str, *offered: str) -> None:
-    if method not in offered:
-        raise CannotShare(f"{method} is not swept")
+    require(method in offered, f"{method} is not swept")

@@ -12,7 +12,7 @@ from sklearn.ensemble import (
 )
 from sklearn.utils import check_array
 
-from fasttune.sweeps.checks import is_count, require_method, require_one_target
+from fasttune.sweeps.checks import is_count, require, require_method
 from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
 
 
@@ -22,15 +22,20 @@ from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     parameters=["n_estimators"],
-    # Unseeded, each candidate draws trees of its own, which no prefix can stand for.
-    covers=lambda params: is_count(params["n_estimators"]) and params["random_state"] is not None,
+    # Not categorical_features, under which the forest encodes the rows before its trees see them.
+    known=[
+        *("bootstrap", "ccp_alpha", "class_weight", "criterion", "max_depth", "max_features"),
+        *("max_leaf_nodes", "max_samples", "min_impurity_decrease", "min_samples_leaf", "n_jobs"),
+        *("min_samples_split", "min_weight_fraction_leaf", "monotonic_cst", "oob_score"),
+        *("random_state", "verbose", "warm_start"),
+    ],
+    covers=lambda params: require(is_count(params["n_estimators"]), "n_estimators is invalid"),
 )
 def sweep_sizes(
-    forest: Any, settings: list[Setting], X: Any, y: Any, **fit_params: Any
+    forest: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    require_one_target(y)
     sizes = [setting["n_estimators"] for setting in settings]
-    forest.set_params(n_estimators=max(sizes)).fit(X, y, **fit_params)
+    forest.set_params(n_estimators=max(sizes)).fit(X, y, sample_weight)
     averaged = "predict_proba" if is_classifier(forest) else "predict"
 
     def predictor(X: Any, method: str) -> list[np.ndarray]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.naive_bayes import ComplementNB, MultinomialNB
-from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
-from fasttune.sweeps.checks import is_number, require_one_target
+from fasttune.sweeps.checks import is_number, require
 from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
 
 
@@ -17,18 +17,19 @@ from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
     MultinomialNB,
     ComplementNB,
     parameters=["alpha"],
-    # scikit-learn may clip a smaller alpha.
-    covers=lambda params: is_number(params["alpha"], at_least=1e-10),
+    known=["class_prior", "fit_prior", "force_alpha", "norm"],
+    covers=lambda params: require(
+        is_number(params["alpha"], at_least=1e-10), "scikit-learn may clip or refuse this alpha"
+    ),
 )
 def sweep_alpha(
-    learner: Any, settings: list[Setting], X: Any, y: Any, **fit_params: Any
+    learner: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    require_one_target(y)
-    learner.set_params(**settings[0]).fit(X, y, **fit_params)
+    learner.set_params(**settings[0]).fit(X, y, sample_weight)
     weigh = _complement_weights if isinstance(learner, ComplementNB) else _multinomial_weights
 
     def predictor(X: Any, method: str) -> Iterator[np.ndarray]:
-        X, used = _drop_unused_columns(check_array(X, accept_sparse="csr"))
+        X, used = _drop_unused_columns(validate_data(learner, X, accept_sparse="csr", reset=False))
         model = copy(learner)
         vars(model).pop("feature_names_in_", None)
         model.n_features_in_ = X.shape[1]

@@ -17,7 +17,7 @@ from sklearn.utils import check_array
 from sklearn.utils.extmath import weighted_mode
 
 from fasttune.compiling import inlined, kernel
-from fasttune.sweeps.checks import is_count, require_method, require_one_target
+from fasttune.sweeps.checks import is_count, require, require_method
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, register_sweep
 
 # Metrics on which every search is exact, and a distance depends on its two rows alone.
@@ -49,13 +49,18 @@ class Poll(NamedTuple):
 
 
 def _covers(params: Setting) -> bool:
-    known = params["metric"] in _METRICS and not params["metric_params"]
-    return known and is_count(params["n_neighbors"]) and params["weights"] in _WEIGHTS
+    require(params["metric"] in _METRICS and not params["metric_params"], "the metric is unusual")
+    require(params["weights"] in _WEIGHTS, "weights is neither 'uniform' nor 'distance'")
+    return require(is_count(params["n_neighbors"]), "n_neighbors is invalid")
 
 
-@register_sweep(KNeighborsClassifier, parameters=["n_neighbors", "weights"], covers=_covers)
+@register_sweep(
+    KNeighborsClassifier,
+    parameters=["n_neighbors", "weights"],
+    known=["algorithm", "leaf_size", "metric", "metric_params", "n_jobs", "p"],
+    covers=_covers,
+)
 def sweep_neighbors(learner: Any, settings: list[Setting], X: Any, y: Any) -> Predictor:
-    require_one_target(y)
     X = check_array(X, accept_sparse="csr", order="C")
     if max(setting["n_neighbors"] for setting in settings) > X.shape[0]:
         raise CannotShare("there are fewer rows than neighbours")

@@ -1,76 +1,95 @@
-"""What a sweep is, and which learner has which."""
+"""What a sweep is, what it may call, and which learner has which."""
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-Setting = dict[str, Any]
+type Setting = dict[str, Any]
 # (X, "predict" | "predict_proba" | "decision_function" | ...) -> one array per setting, in order
-Predictor = Callable[[Any, str], Iterable[np.ndarray]]
+type Predictor = Callable[[Any, str], Iterable[Any]]
 # (learner, settings, X, y, **fit_params) -> Predictor
-SweepFit = Callable[..., Predictor]
+type SweepFit = Callable[..., Predictor]
 
 
 class CannotShare(Exception):
-    """Raised by a sweep, or its predictor, where sharing could change an answer."""
+    """Says why sharing could change an answer. The candidates are then fitted one by one."""
 
 
 class Sweep(NamedTuple):
-    """One pass that stands for a fit at each of many settings of `parameters`."""
+    """One pass that stands for a fit at each of many settings. See `register_sweep`."""
 
-    parameters: frozenset[str]
     fit: SweepFit
+    parameters: frozenset[str]
+    known: frozenset[str] | None
     covers: Callable[[Setting], bool]
-    divide_by: str | None
+    canonical: Callable[[Setting], Setting] | None
+    divide_by: tuple[str, ...]
+    alone: bool
+    threads: bool
+    prepare: Callable[..., Any] | None
 
 
-_SWEEPS: dict[type, Sweep] = {}
-# Our own sweeps load only when their learner is searched: its class name -> module in `sweeps`.
-_BUILT_IN: dict[str, str] = {
-    "C45Classifier": "c45",
-    "ComplementNB": "naive_bayes",
-    "ExtraTreesClassifier": "forests",
-    "ExtraTreesRegressor": "forests",
-    "GradientBoostingClassifier": "boosting",
-    "GradientBoostingRegressor": "boosting",
-    "HistGradientBoostingClassifier": "boosting",
-    "HistGradientBoostingRegressor": "boosting",
-    "KNeighborsClassifier": "neighbors",
-    "MultinomialNB": "naive_bayes",
-    "RandomForestClassifier": "forests",
-    "RandomForestRegressor": "forests",
-    "SVC": "svm",
-    "BM25KNNClassifier": "bm25",
-}
+_SWEEPS: dict[type | str, Sweep] = {}
 
 
 def register_sweep(
-    *learners: type,
+    *learners: type | str,
     parameters: Iterable[str],
+    known: Iterable[str] | None = None,
     covers: Callable[[Setting], bool] = lambda params: True,
-    divide_by: str | None = None,
+    canonical: Callable[[Setting], Setting] | None = None,
+    divide_by: str | tuple[str, ...] | None = None,
+    alone: bool = False,
+    threads: bool = False,
+    prepare: Callable[..., Any] | None = None,
 ) -> Callable[[SweepFit], SweepFit]:
-    """Decorate `sweep(learner, settings, X, y, **fit_params)` to make the searches use it.
+    """Decorate `sweep(learner, settings, X, y, **fit_params)`, for the searches and the bandit.
 
     `learner` is an unfitted clone that holds all the other parameters, and each of `settings`
     gives a value to every name in `parameters`. The sweep does the shared work and returns
     `predictor(X, method)`, which gives, for each setting in turn, what that method of the learner
-    would return had it been fitted with that setting.
+    would return had it been fitted with that setting. A sweep with the optional argument `queries`
+    gets there a list of each X that the predictor will be given.
 
-    `covers` sees all the learner's parameters for one candidate. Candidates that it turns down,
-    such as those with invalid values, are fitted one by one. So is the whole group if the sweep or
-    its predictor raises `CannotShare`. Subclasses of `learners` are not swept, since they may
-    behave differently.
+    Either may raise `CannotShare`, and the predictor may give one in place of a single answer.
+    A fit parameter that the sweep's signature lacks declines too, as does a `y` of several columns.
 
-    `divide_by` suits a sweep that leaves each setting much work of its own. Several workers then
-    divide the settings between them, keeping those with one value of that parameter together.
+    Parameters
+    ----------
+    learners : classes, or their paths, such as "xgboost.XGBClassifier"
+        Subclasses are not swept, since they may behave differently.
+    parameters : names
+        Those that the sweep covers.
+    known : names, or None for all
+        The other parameters that it allows for. Any further one must be at its default.
+    covers : function of all the parameters of one candidate
+        It raises `CannotShare`, or returns False, for a candidate to be fitted by itself.
+    canonical : function of all the parameters of one candidate
+        It returns values to put in their place, so that equal models have equal settings.
+    divide_by : a name or several
+        Workers may divide the settings, keeping together those that are equal in these.
+    alone : bool
+        Whether the sweep beats the learner's own fit even for a single candidate.
+    threads : bool
+        Whether it frees the GIL, so that threads can run it. It may then call `spread`.
+    prepare : function (learner, settings, X, y, memo)
+        Work on each row by itself, done once for all splits. The sweep gets rows of the result in
+        place of X, unless it follows a pipeline step. `memo` is a dict that lasts for the search.
+        Such a sweep stays on the calling machine, and a cluster gets what it spreads.
     """
+    names = (divide_by,) if isinstance(divide_by, str) else divide_by or ()
+    heard_of = None if known is None else frozenset(known)
 
     def register(fit: SweepFit) -> SweepFit:
-        sweep = Sweep(frozenset(parameters), fit, covers, divide_by)
-        _SWEEPS.update(dict.fromkeys(learners, sweep))
+        options = covers, canonical, names, alone, threads, prepare
+        for learner in learners:
+            # Our own sweeps load late, and must not replace a user's.
+            if learner not in _SWEEPS or not fit.__module__.startswith(f"{__package__}."):
+                _SWEEPS[learner] = Sweep(fit, frozenset(parameters), heard_of, *options)
         return fit
 
     return register
@@ -79,6 +98,42 @@ def register_sweep(
 def find_sweep(learner: Any) -> Sweep | None:
     """The sweep for exactly this learner's class, if there is one."""
     kind = type(learner)
-    if kind not in _SWEEPS and kind.__name__ in _BUILT_IN:
-        import_module(f"fasttune.sweeps.{_BUILT_IN[kind.__name__]}")
+    _import_sweeps_that_name(kind.__name__)
+    for path in [path for path in _SWEEPS if isinstance(path, str) and kind not in _SWEEPS]:
+        module, _, name = path.rpartition(".")
+        if name == kind.__name__ and getattr(sys.modules.get(module), name, None) is kind:
+            return _SWEEPS[path]
     return _SWEEPS.get(kind)
+
+
+@cache
+def _import_sweeps_that_name(class_name: str) -> None:
+    """Importing all of them would load every family of learners, which outlasts a small search."""
+    for file in Path(__file__).parent.glob("[a-z]*.py"):
+        if class_name.encode() in file.read_bytes():
+            import_module(f"{__package__}.{file.stem}")
+
+
+def one_after_another(function: Callable[..., Any], items: Iterable[Any], *shared: Any) -> Any:
+    return (function(item, *shared) for item in items)
+
+
+# Whoever runs a sweep sets these.
+SPREAD: ContextVar[Callable[..., Iterator[Any]]] = ContextVar("spread", default=one_after_another)
+N_WORKERS: ContextVar[int] = ContextVar("n_workers", default=1)
+REMARKS: ContextVar[dict[str, None]] = ContextVar("remarks")
+
+
+def spread[T](function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+    """`function(item, *shared)` for each item in order, computed by the search's workers."""
+    return SPREAD.get()(function, items, *shared)
+
+
+def count_workers() -> int:
+    """How many items `spread` computes at once."""
+    return N_WORKERS.get()
+
+
+def remark(text: str) -> None:
+    """Add a note to the running sweep's row of `sharing_`."""
+    REMARKS.get({})[text] = None

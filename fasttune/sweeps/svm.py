@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from sklearn.utils import check_array, gen_batches
 
 from fasttune.sweeps import rbf
-from fasttune.sweeps.checks import is_number, require_one_target
+from fasttune.sweeps.checks import is_number, require
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, register_sweep
 
 # Rough nanoseconds per pair of rows. They decide only how a model is computed, never what it is.
@@ -25,16 +25,25 @@ _EXP, _DOT, _PER_COLUMN, _PER_STORED_VALUE = 10.0, 8.0, 0.08, 3.0
 def _covers(params: Setting) -> bool:
     gamma = params["gamma"]
     valid = gamma in ("scale", "auto") if isinstance(gamma, str) else is_number(gamma, at_least=0)
-    # Probabilities come from an inner cross-validation, on random folds.
-    plain = params["kernel"] == "rbf" and params.get("probability") in (None, False, "deprecated")
-    return plain and valid and is_number(params["C"], at_least=1e-300)
+    require(params["kernel"] == "rbf", "only the RBF kernel is swept")
+    is_plain = params.get("probability") in (None, False, "deprecated")
+    require(is_plain, "probabilities come from an inner cross-validation")
+    return require(valid and is_number(params["C"], at_least=1e-300), "C or gamma is invalid")
 
 
-@register_sweep(SVC, parameters=["C", "gamma"], covers=_covers, divide_by="gamma")
+@register_sweep(
+    SVC,
+    parameters=["C", "gamma"],
+    known=[
+        *("break_ties", "cache_size", "class_weight", "coef0", "decision_function_shape", "degree"),
+        *("kernel", "max_iter", "probability", "random_state", "shrinking", "tol", "verbose"),
+    ],
+    covers=_covers,
+    divide_by="gamma",
+)
 def sweep_rbf(
     learner: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    require_one_target(y)
     if sample_weight is not None and np.min(sample_weight) <= 0:
         raise CannotShare("libsvm drops weightless rows, and then misreads a precomputed kernel")
     X = _checked(X)

@@ -10,7 +10,8 @@ from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 
 from fasttune import BM25KNNClassifier, FastGridSearchCV, load_dataset
-from fasttune.search import text_folds
+from fasttune.metrics import blocks
+from fasttune.sweeps import bm25
 from fasttune.text.neighbors import Searcher
 
 distributed = pytest.importorskip("distributed")
@@ -25,7 +26,7 @@ def corpus():
 
 @pytest.fixture
 def client(monkeypatch):
-    monkeypatch.setattr(text_folds, "_PREDICTIONS_PER_JOB", 27 * 20)  # Many jobs for each fold.
+    monkeypatch.setattr(bm25, "_PREDICTIONS_PER_JOB", 27 * 20)  # Many jobs for each fold.
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with (
         distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
@@ -67,14 +68,14 @@ def test_a_cluster_gives_the_same_scores_and_gets_each_index_once(client, corpus
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client, corpus, monkeypatch):
     expected = scores(BM25KNNClassifier(), GRID, corpus, "threading")
-    workers, add, added = list(client.run(os.getpid).values()), text_folds.Tally.add, []
+    workers, add, added = list(client.run(os.getpid).values()), blocks.count_block, []
 
     def add_and_kill(*arguments):
         added.append(add(*arguments))
         if len(added) == 10:
             os.kill(workers[0], signal.SIGKILL)
 
-    monkeypatch.setattr(text_folds.Tally, "add", add_and_kill)
+    monkeypatch.setattr(blocks, "count_block", add_and_kill)
     assert (scores(BM25KNNClassifier(), GRID, corpus, "dask") == expected).all()
     assert len(added) > 20
     assert workers[0] not in client.run(os.getpid).values()

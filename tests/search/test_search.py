@@ -15,13 +15,14 @@ from scipy import sparse
 from scipy.stats import loguniform, randint
 from sklearn import config_context, metrics, model_selection
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import FitFailedWarning
-from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, RandomizedSearchCV
 from sklearn.naive_bayes import MultinomialNB
@@ -39,8 +40,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from fasttune import FastGridSearchCV, FastRandomizedSearchCV
-from fasttune.sweeps import protocol as sweep
+from fasttune import C45Classifier, FastGridSearchCV, FastRandomizedSearchCV
 
 SEEDS = int(os.environ.get("FASTTUNE_TEST_SEEDS", "6"))
 _rng = np.random.default_rng(0)
@@ -50,7 +50,7 @@ WEIGHTS, GROUPS = _rng.uniform(0.1, 3, 60), np.arange(60) % 7
 KNN = KNeighborsClassifier(), {"n_neighbors": [1, 3, 8]}
 BAYES = MultinomialNB(), {"alpha": [0.1, 1, 30]}
 LOGISTIC = LogisticRegression(), {"C": [0.1, 10]}
-NOTICES = "fits failed", "Scoring failed", "non-finite", "support sample_weight", "The sweep for"
+NOTICES = "fits failed", "Scoring failed", "non-finite", "support sample_weight"
 ATTRIBUTES = "best_index_", "best_score_", "n_splits_", "multimetric_", "n_features_in_"
 
 
@@ -89,7 +89,7 @@ def agree(estimator, grid, X=X, y=y, fit_params=None, raises=None, **options):
             assert found.shape == expected.shape and (found >= 0).all()
         else:
             np.testing.assert_array_equal(found, expected, err_msg=key, strict=True)
-    assert public(ours) - {"progress"} == public(theirs)
+    assert public(ours) - {"progress", "sharing_"} == public(theirs)
     for name in ATTRIBUTES:
         np.testing.assert_equal(getattr(ours, name, None), getattr(theirs, name, None))
     for name in "best_params_", "best_estimator_", "scorer_", "feature_names_in_":
@@ -180,23 +180,31 @@ def test_random_search_draws_the_same_candidates():
         agree(SVC(), space, n_iter=5, random_state=seed, cv=model_selection.KFold(2, shuffle=True))
 
 
-@pytest.mark.parametrize(
-    ("estimator", "grid"),
-    [
-        (ExtraTreesClassifier(), {"n_estimators": [2, 3], "warm_start": [False, True]}),
-        (
-            HistGradientBoostingClassifier(max_features=0.3, min_samples_leaf=5),
-            {"max_iter": [1, 3]},
-        ),
-        (make_pipeline(MinMaxScaler(), SGDClassifier()), {"sgdclassifier__alpha": [0.1, 0.01]}),
-        (
-            make_pipeline(MinMaxScaler(), GaussianRandomProjection(2), KNeighborsClassifier()),
-            {"kneighborsclassifier__n_neighbors": [1, 3, 5]},
-        ),
-    ],
-)
-def test_unseeded_estimators_get_the_same_draws_from_the_global_seed(estimator, grid):
-    agree(estimator, grid, scoring="roc_auc")
+def test_an_unseeded_learner_gets_one_seed_for_each_split_from_the_global_generator():
+    grid, splits = {"n_estimators": [2, 3]}, list(model_selection.KFold(3).split(X))
+    options = {"scoring": "neg_log_loss", "refit": False}
+    search = run(FastGridSearchCV(ExtraTreesClassifier(), grid, cv=splits, **options), X, y, {})[0]
+    assert search.sharing_["swept"].all()
+    for i, seed in enumerate(np.random.RandomState(0).randint(2**30, size=3)):
+        seeded = GridSearchCV(
+            ExtraTreesClassifier(random_state=seed), grid, cv=[splits[i]], **options
+        )
+        expected = seeded.fit(X, y).cv_results_["split0_test_score"]
+        assert (search.cv_results_[f"split{i}_test_score"] == expected).all()
+
+
+def test_an_unseeded_step_is_shared_and_repeats_on_any_number_of_workers():
+    pipeline = make_pipeline(GaussianRandomProjection(2), KNeighborsClassifier())
+    grid = {"kneighborsclassifier__n_neighbors": [1, 3, 5]}
+    with parallel_config("threading"):
+        one, two = (run(FastGridSearchCV(pipeline, grid, n_jobs=n), X, y, {})[0] for n in (1, 2))
+    assert (one.cv_results_["mean_test_score"] == two.cv_results_["mean_test_score"]).all()
+    assert one.sharing_["swept"].all()
+
+
+def test_the_global_generator_is_left_alone_if_nothing_is_unseeded():
+    run(FastGridSearchCV(*BAYES), X, y, {})
+    assert np.random.random() == np.random.RandomState(0).random()  # noqa: NPY002
 
 
 @pytest.mark.parametrize(
@@ -218,7 +226,9 @@ def test_other_targets(estimator, grid, target):
 
 def test_a_frame_of_mixed_columns():
     frame = pd.DataFrame({"size": X[:, 0], "kind": np.array(list("abc"))[GROUPS % 3]})
-    encode = make_column_transformer((TargetEncoder(), ["kind"]), remainder="passthrough")
+    encode = make_column_transformer(
+        (TargetEncoder(cv=model_selection.KFold(3)), ["kind"]), remainder="passthrough"
+    )
     pipeline = make_pipeline(encode, KNeighborsClassifier()).set_output(transform="pandas")
     grid = {"kneighborsclassifier__n_neighbors": [1, 4]}
     agree(pipeline, grid, frame, return_train_score=True)
@@ -327,10 +337,21 @@ def test_scorers_get_sample_weights_if_they_take_them(scoring):
     )
 
 
-def test_splits_too_large_to_hold_together_come_one_after_another(monkeypatch):
-    monkeypatch.setattr("fasttune.search.folds._VALUES_SIDE_BY_SIDE", 2000)
+def test_a_step_that_changes_with_the_candidate():
     pipeline = make_pipeline(PolynomialFeatures(), Ridge())
     agree(pipeline, {"polynomialfeatures__degree": [1, 3, 2], "ridge__alpha": [1, 2]})
+
+
+def test_validation_rows_are_not_cut_by_split():
+    booster = HistGradientBoostingClassifier(
+        early_stopping=True, n_iter_no_change=1, min_samples_leaf=5, random_state=0
+    )
+    given = {"X_val": X[::-1], "y_val": y, "sample_weight_val": WEIGHTS}
+    agree(booster, {"max_iter": [2, 9]}, X, y, given, scoring="neg_log_loss")
+    with config_context(enable_metadata_routing=True):
+        pipeline = Pipeline([("scale", StandardScaler()), ("boost", booster)])
+        search = agree(pipeline, {"boost__max_iter": [2, 9]}, X, y, given, scoring="neg_log_loss")
+    assert search.sharing_["note"].tolist() == ["the pipeline transforms X_val"]
 
 
 def test_precomputed_kernels():
@@ -338,35 +359,42 @@ def test_precomputed_kernels():
     agree(SVC(), {"C": [1, 2], "kernel": ["precomputed", "rbf"]}, X @ X.T)
 
 
-def test_metadata_routing(monkeypatch):
+def test_metadata_routing():
     with config_context(enable_metadata_routing=True):
         learner = MultinomialNB().set_fit_request(sample_weight="trust")
         scorer = metrics.get_scorer("accuracy").set_score_request(sample_weight=True)
         metadata = {"trust": WEIGHTS, "sample_weight": WEIGHTS[::-1], "groups": GROUPS}
-        agree(learner, BAYES[1], X, y, metadata, scoring=scorer, cv=GroupKFold(2))
-        agree(*BAYES, X, y, {"sample_weight": WEIGHTS}, raises=ValueError)
-        pipeline, grid = make_pipeline(PCA(), SVC()), {"svc__C": [1, 2]}
-        agree(pipeline, grid, scoring=["f1", "roc_auc"], refit="f1")
-        search = agree(*BAYES, X, y, {"groups": GROUPS}, cv=GroupKFold(2), refit=False)
-        fits, fit = [], MultinomialNB.fit
-        monkeypatch.setattr(MultinomialNB, "fit", lambda *data: fits.append(1) or fit(*data))
-        search.fit(X, y, groups=GROUPS)
-    assert len(fits) == 2  # Routing alone does not end the sharing.
+        weights = {"sample_weight": WEIGHTS}
+        scale = StandardScaler(with_mean=False).set_fit_request(sample_weight=True)
+        pipeline, grid = Pipeline([("scale", scale), ("nb", learner)]), {"nb__alpha": [1, 30]}
+        several = {"scoring": {"a": scorer, "b": "roc_auc"}, "refit": "a", "cv": GroupKFold(2)}
+        searches = [
+            agree(learner, BAYES[1], X, y, metadata, scoring=scorer, cv=GroupKFold(2)),
+            agree(pipeline, grid, X, y, metadata, **several),
+            agree(*BAYES, X, y, weights),
+            agree(C45Classifier(), {"confidence": [0.1, 0.5]}, X, y, weights),
+            agree(
+                make_pipeline(MinMaxScaler(), BAYES[0]),
+                {"multinomialnb__alpha": [1, 2]},
+                X,
+                y,
+                weights,
+            ),
+            agree(*BAYES, X, y, {"groups": GROUPS}, cv=GroupKFold(2)),
+        ]
+    assert all(search.sharing_["swept"].all() for search in searches)
 
 
 def test_callbacks_hear_of_every_fit():
-    pytest.importorskip("sklearn.callback")
     tasks = []
 
-    class Listener:
-        def setup(self, estimator, context): ...
-        def teardown(self, estimator, context): ...
-        def on_fit_task_begin(self, estimator, context): ...
+    class Listener(FitCallback):
         def on_fit_task_end(self, estimator, context):
             tasks.append(context.task_name)
 
-    FastGridSearchCV(*KNN, cv=2).set_callbacks(Listener()).fit(X, y)
+    search = FastGridSearchCV(*KNN, cv=2).set_callbacks(Listener()).fit(X, y)
     assert tasks.count("candidate-split-evaluation") == 6
+    assert "callbacks" in search.sharing_["note"].item()
 
 
 @pytest.mark.parametrize("verbose", [0, 1, 2, 3])
@@ -376,7 +404,7 @@ def test_verbose(verbose, capsys):
         kind(*KNN, cv=2, verbose=verbose, return_train_score=True).fit(X, y)
         lines.append(capsys.readouterr().out.splitlines())
     assert lines[0][:1] == lines[1][:1]
-    theirs, ours = (sorted(line.replace(".", "").split(";")[0] for line in each) for each in lines)
+    theirs, ours = (sorted(line.split("time=")[0] for line in each) for each in lines)
     assert ours == theirs
 
 
@@ -444,21 +472,26 @@ def test_estimator_checks_pass_wherever_scikit_learns_search_does(search):
     assert len([check for check in failed if "array_api" not in repr(check)]) < 5
 
 
-def test_a_users_sweep_is_used_and_its_faults_are_reported(monkeypatch):
-    monkeypatch.setattr(sweep, "_SWEEPS", {})
-
-    @sweep.register_sweep(DummyClassifier, parameters=["constant"])
-    def constants(learner, settings, X, y):
-        return lambda X, method: [np.full(len(X), {0: 1, 1: 1}[s["constant"]]) for s in settings]
-
-    learner, labels = DummyClassifier(strategy="constant"), np.tile([0, 1, 1, 1, 2], 12)
-    search = FastGridSearchCV(learner, {"constant": [0, 1]}, scoring="accuracy", cv=2).fit(
-        X, labels
-    )
-    assert search.cv_results_["mean_test_score"].tolist() == [0.6, 0.6]
-    with pytest.warns(UserWarning, match="The sweep for .* failed: KeyError"):
-        search.set_params(param_grid={"constant": [0, 2]}).fit(X, labels)
-    assert search.cv_results_["mean_test_score"].tolist() == [0.2, 0.2]
+def test_sharing_tells_which_candidates_shared_what_and_why_others_did_not():
+    pipeline = Pipeline([("scale", MinMaxScaler()), ("last", MultinomialNB())])
+    grid = [
+        {"last__alpha": [1, 1e-11, 2], "last__fit_prior": [True, False]},
+        {"last": [DummyClassifier()]},
+    ]
+    table = agree(pipeline, grid, cv=2).sharing_
+    assert table.to_numpy().tolist() == [
+        [[0, 4], [0, 1], "MultinomialNB", True, "step scale, alpha", ""],
+        [[1, 5], [0, 1], "MultinomialNB", True, "step scale, alpha", ""],
+        [
+            [2, 3],
+            [0, 1],
+            "MultinomialNB",
+            False,
+            "step scale",
+            "scikit-learn may clip or refuse this alpha",
+        ],
+        [[6], [0, 1], "DummyClassifier", False, "step scale", "the learner has no sweep"],
+    ]
 
 
 @pytest.mark.parametrize("progress", [None, False, True])
@@ -471,7 +504,7 @@ def test_the_bar_shows_in_a_pipe_only_if_asked(progress, capsys, monkeypatch):
 SLOW_SEARCH = """
 import time
 from sklearn.dummy import DummyClassifier
-from fasttune import FastGridSearchCV
+from fasttune import C45Classifier, FastGridSearchCV
 grid = {"random_state": range(%d)}
 search = FastGridSearchCV(DummyClassifier(), grid, scoring=lambda *_: time.sleep(0.05) or 1, cv=2)
 search.fit([[0]] * 8, [0, 1] * 4)

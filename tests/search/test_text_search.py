@@ -14,7 +14,7 @@ from sklearn.metrics import cohen_kappa_score, make_scorer
 from sklearn.pipeline import make_pipeline
 
 from fasttune import BM25KNNClassifier, FastGridSearchCV, FastRandomizedSearchCV
-from fasttune.search import text_folds
+from fasttune.sweeps import bm25
 from fasttune.text import classifier
 from fasttune.text.neighbors import Searcher
 
@@ -93,7 +93,8 @@ def test_one_tokenising_and_one_search_for_each_fold(scoring, monkeypatch):
 
     monkeypatch.setattr(classifier, "count_terms", counting(classifier.count_terms))
     monkeypatch.setattr(Searcher, "search", counting(Searcher.search))
-    FastGridSearchCV(KNN, GRID, scoring=scoring, cv=3, refit=False).fit(TEXTS, LABELS)
+    search = FastGridSearchCV(KNN, GRID, scoring=scoring, cv=3, refit=False).fit(TEXTS, LABELS)
+    assert search.sharing_["swept"].all()
     assert calls == ["count_terms", "search", "search", "search"]
 
 
@@ -107,7 +108,7 @@ def test_after_a_vectoriser():
 
 
 def test_rows_in_many_jobs(monkeypatch):
-    monkeypatch.setattr(text_folds, "_PREDICTIONS_PER_JOB", 40)
+    monkeypatch.setattr(bm25, "_PREDICTIONS_PER_JOB", 40)
     compare(GRID, scoring="f1_macro", return_train_score=True, n_jobs=2)
 
 

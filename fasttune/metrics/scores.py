@@ -1,0 +1,102 @@
+"""The one place that turns scorers into arithmetic on many models' answers.
+
+Checking the same labels for every model is most of scikit-learn's time. The formulas do its
+operations in its order, so tied models stay tied, and whatever is unusual goes to its own scorer.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import get_scorer
+
+from fasttune.metrics.counted import ClassCounts, counted_metric
+from fasttune.metrics.direct import direct_formula
+from fasttune.metrics.responses import Responses, Winners
+from fasttune.metrics.truth import Truth
+
+
+def score_all(
+    names: Mapping[str, str | None],
+    models: Responses,
+    truth: Truth,
+    by_scorer: Callable[[str], float],
+) -> dict[str, np.ndarray]:
+    """Each metric's score for each model.
+
+    `names` gives scikit-learn's name for a metric, if it has one. Where there is no formula for
+    it, `by_scorer(metric)` scores the current one of `models`.
+    """
+    scores = _counted_scores(names, models, truth)
+    formulas = {
+        m: direct_formula(name, models, truth) for m, name in names.items() if m not in scores
+    }
+    scores |= {metric: np.empty(models.n_models) for metric in formulas}
+    for number in range(models.n_models if formulas else 0):
+        models.current = number
+        for metric, formula in formulas.items():
+            score = formula() if formula else None
+            scores[metric][number] = by_scorer(metric) if score is None else score
+    return {metric: scores[metric] for metric in names}
+
+
+def score_recorded(
+    scoring: Any,
+    classes: np.ndarray,
+    truth: np.ndarray,
+    winners: Any,
+    probabilities: Any = None,
+    X: Any = None,
+) -> np.ndarray:
+    """A scorer, or its name, applied to each of several classifiers' answers for the rows `X`.
+
+    `truth` is (rows,) and `winners` (models, rows), both places in `classes`. `probabilities` is
+    each model's (rows, classes), where the score needs them.
+    """
+    if isinstance(scoring, str) and (metric := counted_metric(scoring, classes, classes)):
+        counts = ClassCounts(truth, len(classes), len(winners))
+        counts.add_each(winners)
+        return counts.score(metric)
+
+    def respond(method: str) -> Iterable[np.ndarray]:
+        if method == "predict":
+            return (classes[own] for own in winners)
+        return probabilities if method == "predict_proba" else map(np.log, probabilities)
+
+    models = Responses(DummyClassifier(), len(winners), respond, classes, X)
+    labels, scorer = classes[truth], cache(lambda: get_scorer(scoring))
+    names = {"score": scoring if isinstance(scoring, str) else None}
+    return score_all(names, models, Truth(labels), lambda _: scorer()(models, X, labels))["score"]
+
+
+def _counted_scores(
+    names: Mapping[str, str | None], models: Responses, truth: Truth
+) -> dict[str, np.ndarray]:
+    """Those of the metrics that follow from each class's counts of predictions and hits."""
+    classes = truth.classes_with(models.classes_)
+    if classes is None:
+        return {}
+    found = {m: counted_metric(name, classes, models.classes_) for m, name in names.items() if name}
+    metrics = {metric: formula for metric, formula in found.items() if formula}
+    if not metrics:
+        return {}
+    places = _finder(classes)
+    counts = ClassCounts(places(truth.classes)[truth.numbers], len(classes), models.n_models)
+    predictions = models.respond("predict")
+    if isinstance(predictions, Winners):
+        renumber = places(predictions.classes).astype(np.int32)
+        is_same = np.array_equal(renumber, np.arange(len(renumber)))
+        counts.add_blocks(b if is_same else renumber[b] for b in predictions.blocks)
+    else:
+        counts.add_each(map(places, predictions))
+    return {metric: counts.score(formula) for metric, formula in metrics.items()}
+
+
+def _finder(classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from labels to their places. Hashing strings beats comparing them."""
+    if classes.dtype == object:
+        return pd.Index(classes, dtype=object).get_indexer
+    return classes.searchsorted

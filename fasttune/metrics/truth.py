@@ -1,0 +1,51 @@
+"""The true targets of some rows, checked once for all the models that are scored on them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+class Truth:
+    """`classes` is None unless `y` is one column of labels that scikit-learn's scorers take."""
+
+    def __init__(self, y: Any) -> None:
+        values = np.asarray(y)
+        self.y = values[:, 0] if values.shape[1:] == (1,) else values
+
+    @cached_property
+    def _numbered(self) -> tuple[Any, Any]:
+        if self.y.ndim != 1 or self.y.dtype.kind not in "biufUO":
+            return None, None
+        codes, distinct = pd.factorize(self.y)
+        if codes.min(initial=0) < 0 or not _kind_of_labels(distinct):
+            return None, None
+        classes, places = np.unique(distinct.astype(self.y.dtype), return_inverse=True)
+        return classes, places[codes]
+
+    @property
+    def classes(self) -> Any:
+        """The sorted labels that occur."""
+        return self._numbered[0]
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each row's place in `classes`."""
+        return self._numbered[1]
+
+    def classes_with(self, others: Any) -> np.ndarray | None:
+        """`classes` joined with a model's, or None if the two cannot be compared."""
+        if not isinstance(others, np.ndarray) or others.ndim != 1 or self.classes is None:
+            return None
+        are_alike = _kind_of_labels(others) == _kind_of_labels(self.classes)
+        return np.union1d(self.classes, others) if are_alike else None
+
+
+def _kind_of_labels(distinct: np.ndarray) -> type | None:
+    """`str` or `int`, or None for anything else, such as measurements."""
+    if distinct.dtype.kind in "OU":
+        return str if all(isinstance(label, str) for label in distinct) else None
+    if distinct.dtype.kind == "f":
+        return int if np.isfinite(distinct).all() and not (distinct % 1).any() else None
+    return int if distinct.dtype.kind in "biu" else None

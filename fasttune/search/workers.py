@@ -1,0 +1,120 @@
+"""Running jobs on threads, on a Dask cluster, or on whichever joblib back end is active."""
+
+import pickle
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import partial
+from itertools import islice
+from threading import Event
+from typing import Any
+
+import cloudpickle
+from joblib import effective_n_jobs
+from joblib.parallel import ThreadingBackend, get_active_backend
+from sklearn import config_context, get_config
+from sklearn.utils.parallel import Parallel, delayed
+
+from fasttune.sweeps.protocol import SPREAD, one_after_another
+
+# (function, items, *shared) -> function(item, *shared) for each item, in order
+type Mapper = Callable[..., Iterator[Any]]
+
+
+class _Cancelled(BaseException):
+    """Ends a thread's job once the search has ended. No handler of a failed fit catches it."""
+
+
+class Workers:
+    """A search's `n_jobs` and `pre_dispatch`, under the active back end."""
+
+    def __init__(self, n_jobs: int | None, pre_dispatch: int | str) -> None:
+        self.n_jobs, self.pre_dispatch = n_jobs, pre_dispatch
+        self.size = int(effective_n_jobs(n_jobs))
+        self._backend, self._config = get_active_backend("threads")[0], get_config()
+        self._client = getattr(self._backend, "client", None)
+        self.has_threads = isinstance(self._backend, ThreadingBackend)
+
+    def on_backend(self, function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+        """Where scikit-learn would run the jobs: by default, in other processes."""
+        if self._client:
+            with self._backend.retrieval_context():
+                yield from self._on_cluster(function, items, *shared)
+            return
+        streams = get_active_backend()[0].supports_return_generator
+        return_as = "generator" if streams else "list"
+        parallel = Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch, return_as=return_as)
+        yield from parallel(delayed(function)(item, *shared) for item in items)
+
+    @contextmanager
+    def threads(self, n_threads: int) -> Iterator[Mapper]:
+        """Threads of our own: joblib looks for results every 10 ms, as long as a small search."""
+        pool, ended = ThreadPoolExecutor(n_threads), Event()
+
+        def submit(*call: Any) -> Any:
+            return pool.submit(copy_context().run, _call, self._config, *call)
+
+        def on_threads(function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+            try:
+                yield from self._in_order(submit(function, item, *shared) for item in items)
+            except Exception:
+                if ended.is_set():
+                    raise _Cancelled from None
+                raise
+
+        # scikit-learn's checks swap the warning filters, and racing threads can leave them swapped.
+        with warnings.catch_warnings():
+            try:
+                yield on_threads
+            finally:
+                ended.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    @contextmanager
+    def for_sweeps(self) -> Iterator[Mapper]:
+        """What `spread` does in a sweep that runs on this machine."""
+        with ExitStack() as stack:
+            if self._client:
+                stack.enter_context(self._backend.retrieval_context())
+                yield self._on_cluster
+            else:
+                yield partial(_unnested, stack.enter_context(self.threads(self.size)))
+
+    def _on_cluster(self, function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+        # joblib would scatter what is shared, and wait for ever if the worker that held it died.
+        # A future that is made from bytes on the scheduler is simply made again.
+        submit = partial(self._client.submit, pure=False)  # type: ignore[union-attr]
+        warnings.filterwarnings("ignore", "Sending large graph")
+        sent = [submit(pickle.loads, cloudpickle.dumps(value)) for value in shared]
+        calls = (partial(_call, self._config, function, item) for item in items)
+        return self._in_order(submit(_call_pickled, cloudpickle.dumps(c), *sent) for c in calls)
+
+    def _in_order(self, futures: Iterator[Any]) -> Iterator[Any]:
+        """Their results. Only a few are started ahead, which bounds the memory."""
+        running = deque(islice(futures, 2 * self.size))
+        while running:
+            result = running.popleft().result()
+            running.extend(islice(futures, 1))
+            yield result
+
+
+def _call(config: dict[str, Any], function: Any, *arguments: Any) -> Any:
+    with config_context(**config):
+        return function(*arguments)
+
+
+def _call_pickled(call: bytes, *shared: Any) -> Any:
+    return pickle.loads(call)(*shared)
+
+
+def _unnested(on_threads: Mapper, function: Any, items: Iterable[Any], *shared: Any) -> Any:
+    """A thread that spread its own work again would wait for itself."""
+
+    def call(*arguments: Any) -> Any:
+        with SPREAD.set(one_after_another):
+            return function(*arguments)
+
+    return on_threads(call, items, *shared)

@@ -1,0 +1,116 @@
+"""Sorting a learner's candidates into groups that one pass of its sweep covers."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator
+from functools import cache
+from inspect import signature
+from typing import Any, NamedTuple, cast
+
+from sklearn.base import clone
+
+from fasttune.sweeps.protocol import CannotShare, Setting, Sweep, find_sweep
+
+_BY_VALUE = (int, float, str, bool, type(None))
+
+
+class Group(NamedTuple):
+    """Candidates that one pass of `sweep` covers or, without one, that are fitted one by one."""
+
+    learner: Any
+    settings: dict[int, Setting]  # by candidate number; still to be set on the learner
+    sweep: Sweep | None = None
+    reason: str = ""  # why there is no sweep
+
+    def one_by_one(self, reason: str) -> Iterator[Group]:
+        return (Group(self.learner, {i: s}, None, reason) for i, s in self.settings.items())
+
+
+def identity(value: Any) -> Hashable:
+    """Equal only for values that surely act alike, which 1 and 1.0, for one, need not."""
+    if isinstance(value, _BY_VALUE) or (getattr(value, "shape", None) == () and value.__hash__):
+        return cast(Hashable, (type(value), value))
+    return tuple(map(identity, value)) if type(value) is tuple else id(value)
+
+
+def configured(estimator: Any, setting: Setting) -> Any:
+    """An unfitted copy with this setting, whose values may be estimators themselves."""
+    return clone(estimator).set_params(**clone(setting, safe=False))
+
+
+def find_groups(
+    learner: Any, settings: dict[int, Setting], fit_params: Collection[str] = ()
+) -> list[Group]:
+    """Groups that hold each candidate once. One that is not swept has a group to itself."""
+    try:
+        sweep = _sweep_for(learner, fit_params)
+    except CannotShare as refusal:
+        return list(Group(learner, settings).one_by_one(str(refusal)))
+    swept = sweep.parameters & learner.get_params(deep=False).keys()
+    others = {name for setting in settings.values() for name in setting} - swept
+    groups = [
+        group
+        for shared, members in partition(settings, others)
+        for group in _covered(Group(configured(learner, shared), members), sweep, swept)
+    ]
+    return sorted(groups, key=lambda group: next(iter(group.settings)))
+
+
+def _sweep_for(learner: Any, fit_params: Collection[str]) -> Sweep:
+    sweep = find_sweep(learner)
+    if sweep is None:
+        raise CannotShare("the learner has no sweep")
+    try:
+        signature(sweep.fit).bind(learner, [], None, None, **dict.fromkeys(fit_params))
+    except TypeError:
+        raise CannotShare(f"the sweep does not take {', '.join(fit_params)}") from None
+    return sweep
+
+
+def _covered(group: Group, sweep: Sweep, swept: frozenset[str]) -> Iterator[Group]:
+    """The candidates that the sweep covers, together, and each of the others by itself."""
+    params = group.learner.get_params(deep=False)
+    unset = {name: params[name] for name in swept}
+    if unknown := _unknown_parameters(type(group.learner), params, sweep):
+        yield from group.one_by_one(f"the sweep does not know {', '.join(unknown)}")
+        return
+    covered = {}
+    for number, setting in group.settings.items():
+        try:
+            if not sweep.covers(params | setting):
+                raise CannotShare("the sweep does not cover this setting")
+            covered[number] = unset | setting
+        except CannotShare as refusal:
+            yield Group(group.learner, {number: setting}, None, str(refusal))
+    if len(covered) == 1 and not sweep.alone:
+        yield Group(group.learner, covered, None, "no other candidate can share its work")
+    elif covered:
+        yield Group(group.learner, covered, sweep)
+
+
+def _unknown_parameters(kind: type, params: Setting, sweep: Sweep) -> list[str]:
+    """Those that the sweep has not heard of, and that are not at their defaults."""
+    names = set() if sweep.known is None else params.keys() - sweep.known - sweep.parameters
+    return sorted(name for name in names if repr(params[name]) != _defaults(kind).get(name))
+
+
+@cache
+def _defaults(kind: type) -> dict[str, str]:
+    # XGBoost's learners pass most of their arguments on to a base class.
+    constructors = (vars(base).get("__init__") for base in reversed(kind.__mro__[:-1]))
+    arguments = (a for init in constructors if init for a in signature(init).parameters.values())
+    return {argument.name: repr(argument.default) for argument in arguments}
+
+
+def partition(
+    settings: dict[int, Setting], names: Collection[str]
+) -> list[tuple[Setting, dict[int, Setting]]]:
+    """Each distinct choice for `names`, with what else its candidates set."""
+    if not names:
+        return [({}, settings)]
+    choices, members = {}, defaultdict[Hashable, dict[int, Setting]](dict)
+    for number, setting in settings.items():
+        choice = {name: setting[name] for name in names if name in setting}
+        key: Hashable = tuple((name, identity(value)) for name, value in choice.items())
+        choices[key] = choice
+        members[key][number] = {name: v for name, v in setting.items() if name not in names}
+    return [(choices[key], members[key]) for key in members]

@@ -1,0 +1,87 @@
+"""What `register_sweep` promises, to the searches and to the bandit alike."""
+
+from threading import current_thread
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier
+
+from fasttune import CannotShare, FastGridSearchCV, register_sweep
+from fasttune.sweeps import protocol
+from fasttune.sweeps.runner import answers
+
+X, y = np.zeros((60, 1)), np.tile([0, 1, 1, 1, 2], 12)
+LEARNER = DummyClassifier(strategy="constant", random_state=0)
+VARIANTS = [{"constant": label} for label in range(3)]
+
+
+@pytest.fixture(autouse=True)
+def forget_the_sweep():
+    yield
+    for key in DummyClassifier, "sklearn.dummy.DummyClassifier":
+        protocol._SWEEPS.pop(key, None)
+
+
+def register(answer=lambda X, label: np.full(len(X), label), learner=DummyClassifier, **options):
+    @register_sweep(learner, parameters=["constant"], **options)
+    def sweep(learner, settings, X, y):
+        protocol.remark("all are constant")
+        return lambda X, method: (answer(X, setting["constant"]) for setting in settings)
+
+
+def search(n_jobs=None, **fit_params):
+    grid = {"constant": [0, 1, 2]}
+    found = FastGridSearchCV(LEARNER, grid, scoring="accuracy", cv=2, n_jobs=n_jobs)
+    found.fit(X, y, **fit_params)
+    assert found.cv_results_["mean_test_score"].tolist() == [0.2, 0.6, 0.2]
+    assert np.array(answers(LEARNER, VARIANTS, X, y, X[:1], "predict")).tolist() == [[0], [1], [2]]
+    return found.sharing_[["candidates", "swept", "note"]].to_numpy().tolist()
+
+
+def refuse(*_):
+    raise CannotShare("no")
+
+
+@pytest.mark.parametrize("learner", [DummyClassifier, "sklearn.dummy.DummyClassifier"])
+def test_a_sweep_is_found_by_class_or_by_path(learner):
+    register(learner=learner)
+    assert search() == [[[0, 1, 2], True, "all are constant"]]
+
+
+def test_every_way_to_decline_gives_its_reason():
+    register(covers=lambda params: params["constant"] > 0 or refuse())
+    assert search() == [[[0], False, "no"], [[1, 2], True, "all are constant"]]
+    register(covers=lambda params: params["constant"] > 0)
+    assert search()[0] == [[0], False, "the sweep does not cover this setting"]
+    register(lambda X, label: np.full(len(X), label) if label else CannotShare("no"))
+    assert search() == [[[0], False, "no"], [[1, 2], True, "all are constant"]]
+    register(refuse)
+    assert search() == [[[0, 1, 2], False, "no"]]
+    register(known=["random_state"])
+    assert search() == [[[0, 1, 2], False, "the sweep does not know strategy"]]
+    register()
+    assert search(sample_weight=np.ones(60))[0][2] == "the sweep does not take sample_weight"
+
+
+@pytest.mark.parametrize("error", [KeyError, ValueError])
+def test_any_other_error_shows(error):
+    def fail(*_):
+        raise error("a slip")
+
+    register(fail)
+    with pytest.raises(error, match="The sweep for DummyClassifier"):
+        search()
+    with pytest.raises(error, match="a slip"):
+        answers(LEARNER, VARIANTS, X, y, X, "predict")
+
+
+def test_a_sweep_that_frees_the_gil_runs_and_spreads_on_threads():
+    seen = set()
+
+    def note(row, label):
+        seen.add(current_thread())
+        return label
+
+    register(lambda X, label: np.array([*protocol.spread(note, X, label)]), threads=True)
+    assert search(n_jobs=2)[0][1]
+    assert seen - {current_thread()}
