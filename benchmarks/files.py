@@ -26,7 +26,7 @@ from timing import best_times, describe_machine, report
 from fasttune import BM25KNNClassifier, C45Classifier, load_model, save_model
 from fasttune.files.reading import read_table
 from fasttune.files.writing import write_table
-from fasttune.tables.schema import infer_schema
+from fasttune.tables.columns import Columns
 
 SLOW_FORMAT_ROWS = 20_000
 WRITERS = {
@@ -82,7 +82,8 @@ def read(folder, rows):
 
 def typed(path):
     table = read_table(path)
-    return infer_schema(table, ["label"]).apply(table)
+    del table.frame["label"]
+    return Columns.infer(table).read(table)
 
 
 def type_columns(folder, rows):

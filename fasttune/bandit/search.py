@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fasttune.bandit.budget import Budget
 from fasttune.bandit.model import Model
-from fasttune.labels import number_classes
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
+from fasttune.tables.labels import number_classes
 
 
 class BanditSearchCV(ClassifierMixin, BaseEstimator):
@@ -170,7 +170,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.non_deterministic = self.max_trials is None
         return tags
 

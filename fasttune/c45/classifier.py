@@ -22,7 +22,7 @@ from fasttune.c45.table import (
     make_table,
 )
 from fasttune.c45.tree import probabilities, tree_lines
-from fasttune.labels import number_classes
+from fasttune.tables.labels import number_classes
 
 _NUMBERS = {"accept_sparse": "csc", "dtype": np.float64, "ensure_all_finite": False}
 

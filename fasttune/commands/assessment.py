@@ -109,15 +109,15 @@ def _mistakes(
 
 
 def _describe(X: Any) -> list[str]:
-    if isinstance(X, list):
-        return X
-    if not isinstance(X, pd.DataFrame):
-        return [f"{size:,} values other than 0" for size in np.diff(X.indptr)]
+    if X.columns.is_text:
+        return X.columns.texts(X)
+    if X.sparse:
+        return [f"{size:,} values other than 0" for size in np.diff(X.sparse.values.indptr)]
     return [
         "; ".join(
             f"{name}: {value:.10g}" if isinstance(value, float) else f"{name}: {value}"
             for name, value in record.items()
             if pd.notna(value)
         )
-        for record in X.to_dict("records")
+        for record in X.frame.to_dict("records")
     ]

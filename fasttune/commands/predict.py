@@ -14,14 +14,14 @@ import pandas as pd
 from fasttune.commands.confidence import confidence, label_rows, reads_texts
 from fasttune.commands.paths import refuse_to_replace
 from fasttune.commands.stopwatch import stopwatch, wait_for
-from fasttune.commands.wording import count
 from fasttune.files.reading import read_batches
 from fasttune.files.writing import open_writer
 from fasttune.persistence import FILE_NAME, load_with_extras
 from fasttune.tables.cells import Cells
+from fasttune.tables.columns import Columns
 from fasttune.tables.names import choose_texts, free_name
-from fasttune.tables.schema import Schema, text_schema
 from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.wording import count
 
 UNRELATED = "no_shared_words"
 _WORDS_SHOWN, _NEIGHBOURS_SHOWN = 5, 3
@@ -69,16 +69,15 @@ def predict_file(
     labeller = _load(path, explain, n_jobs)
     if text and not reads_texts(labeller.model):
         raise ValueError("--text is for a model of texts. This one finds its columns by name.")
-    stored = None if text else labeller.extras.get("schema")
-    schema = Schema.from_json(stored) if stored else None
+    columns = None if text else _columns_of(labeller.model)
     n_rows = n_unrelated = 0
     notes: list[str] = []
     # Rows on the screen show the progress themselves.
     show = False if out is None and sys.stdout.isatty() else None
     with open_writer(out) as write, stopwatch("Labelling", _COUNTER, show) as counter:
-        for batch in read_batches(data, encoding, sheet, columns=schema.names if schema else text):
-            schema = schema or text_schema(choose_texts(batch, text))
-            added = wait_for(counter, labeller, _inputs(schema, batch), explain)
+        for batch in read_batches(data, encoding, sheet, columns.names if columns else text):
+            columns = columns or Columns.of_texts(choose_texts(batch, text))
+            added = wait_for(counter, labeller, _inputs(columns, batch), explain)
             write(_beside(batch, added))
             n_rows, notes = n_rows + len(batch), batch.notes
             n_unrelated += np.sum(added.get(UNRELATED, 0))
@@ -99,7 +98,7 @@ def predict_file(
 def _load(path: Path, explain: bool, n_jobs: int | None) -> Labeller:
     model, extras = load_with_extras(path, skip=[] if explain else ["excerpts", "file_rows"])
     model = getattr(model, "best_estimator_", model)
-    if "schema" not in extras and not reads_texts(model):
+    if not _columns_of(model) and not reads_texts(model):
         raise ValueError(
             f"{path} was saved from Python and does not say how to read a file's columns. "
             "Use load_model, or make the model with `fasttune select`."
@@ -111,11 +110,17 @@ def _load(path: Path, explain: bool, n_jobs: int | None) -> Labeller:
     return Labeller(model, extras)
 
 
-def _inputs(schema: Schema, batch: Cells) -> Any:
+def _columns_of(model: Any) -> Columns | None:
+    """The model's column types, if it knows its columns by name."""
+    columns = model.model_.columns if hasattr(model, "model_") else getattr(model, "columns_", None)
+    return columns if columns and (columns.names or columns.sparse_names) else None
+
+
+def _inputs(columns: Columns, batch: Cells) -> Any:
     try:
-        return schema.apply(batch)
+        return columns.texts(batch) if columns.is_text else columns.read(batch)
     except ValueError as error:
-        remedy = "; name the column of texts with --text" if schema.joined else ""
+        remedy = "; name the column of texts with --text" if columns.is_text else ""
         raise ValueError(f"{error}{remedy}") from None
 
 

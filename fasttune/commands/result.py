@@ -11,13 +11,13 @@ import pandas as pd
 
 from fasttune.commands.assessment import EXCERPT
 from fasttune.commands.paths import FILES
-from fasttune.commands.wording import count
 from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath
 from fasttune.files.writing import write_table
 from fasttune.persistence import save_model, what_it_holds
 from fasttune.report.page import Report, render_page
 from fasttune.report.plots import as_image, draw_search
+from fasttune.wording import count
 
 log = logging.getLogger("fasttune")
 

@@ -16,9 +16,9 @@ from fasttune.commands.examples import Source
 from fasttune.commands.result import Result
 from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.study import Study
-from fasttune.commands.wording import count
 from fasttune.files.opening import AnyPath
 from fasttune.options import option
+from fasttune.wording import count
 
 log = logging.getLogger("fasttune")
 

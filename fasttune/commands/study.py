@@ -10,7 +10,7 @@ from fasttune.commands import baselines
 from fasttune.commands.assessment import assess
 from fasttune.commands.confidence import Evidence, label_rows
 from fasttune.commands.examples import Source, load_examples
-from fasttune.commands.notes import notes_on_copies, notes_on_split, notes_on_wordless
+from fasttune.commands.splits import split_examples
 from fasttune.commands.stopwatch import timed_step, wait_for
 from fasttune.metrics.intervals import (
     FOR_ONE_CLASS,
@@ -23,7 +23,6 @@ from fasttune.metrics.intervals import (
 from fasttune.options import option
 from fasttune.progress import progress_bar
 from fasttune.report.page import Report
-from fasttune.tables.splits import number_rows, number_texts, plan_splits
 from fasttune.text.classifier import BM25KNNClassifier
 from fasttune.text.tokens import count_terms
 
@@ -52,8 +51,10 @@ class Study:
         self.estimates: dict[str, Estimate] = {}
         self.examples = examples = timed_step("Reading", load_examples, source, texts_only)
         self.labels, self.n_classes = examples.labels, len(examples.classes)
-        copies = timed_step("Counting words", self._number_copies, stop_words)
-        self.plan = plan_splits(self.labels, copies, examples.groups, examples.is_test, folds, seed)
+        self.counts: Any = None
+        if texts := examples.texts:
+            self.counts = timed_step("Counting words", count_terms, texts, None, stop_words)[0]
+        self.plan, notes = split_examples(examples, self.counts, folds, seed)
         train, test = self.labels[self.plan.train], self.labels[self.plan.test]
         if train.min() == train.max():
             raise ValueError(
@@ -63,23 +64,9 @@ class Study:
         parts = (train[rows] for fold in self.plan.folds for rows in fold)
         check_scorable(scoring, [test, *parts], self.n_classes)
         # The notes come last, so that a refusal stands alone.
-        self.note(examples.notes)
-        if copies is not None:
-            self.note(notes_on_copies(examples, copies))
-        self.note(notes_on_split(examples, self.plan, folds))
+        self.note(notes)
         if scoring in (*FOR_ONE_CLASS, "average_precision") and self.n_classes == 2:
             self.note([f"{scoring} takes {examples.classes[-1]!r} as the positive class."])
-
-    def _number_copies(self, stop_words: str | None) -> np.ndarray | None:
-        examples = self.examples
-        if (texts := examples.texts()) is None:
-            return number_rows(examples.X)
-        self.counts = count_terms(texts, stop_words=stop_words)[0]
-        if examples.schema.joined:
-            if not self.counts[: examples.n_own].nnz:
-                raise ValueError(f"No text holds a word. Name their column with {option('text')}.")
-            examples.notes += notes_on_wordless(examples, np.diff(self.counts.indptr) == 0)
-        return number_texts(texts, self.counts)
 
     def note(self, sentences: Iterable[str]) -> None:
         """Say these now, and again in the report."""
@@ -109,7 +96,7 @@ class Study:
         """Record the untuned models that suit the data, and the majority class."""
         train, test = self.plan.train, self.plan.test
         labels = self.labels[train]
-        if self.examples.schema.joined:
+        if self.examples.columns.is_text:
             counts, queries = self.counts[train], self.counts[test]
             untuned = BM25KNNClassifier(n_jobs=n_jobs)
             self.score_model(baselines.UNTUNED_KNN, untuned.fit(counts, labels), queries)
@@ -131,7 +118,7 @@ class Study:
         return Report(
             name=str(examples.source.data),
             label_column=examples.label_column,
-            columns=examples.schema.names,
+            columns=examples.columns.names,
             rows=examples.n_own,
             classes=examples.classes[np.unique(self.labels[: examples.n_own])].tolist(),
             train_rows=len(self.plan.train),
@@ -144,7 +131,7 @@ class Study:
 
     def extras(self, confidence_weights: list[float] | None) -> dict[str, Any]:
         """What `predict` needs beside the model."""
-        return {"schema": self.examples.schema.to_json(), "confidence": confidence_weights}
+        return {"confidence": confidence_weights}
 
 
 def check_scorable(scoring: str, parts: list[np.ndarray], n_classes: int) -> None:

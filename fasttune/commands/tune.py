@@ -22,12 +22,12 @@ from fasttune.commands.grid import complete_grid, notes_on_edges
 from fasttune.commands.result import Result
 from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.study import Study
-from fasttune.commands.wording import count
 from fasttune.files.opening import AnyPath
 from fasttune.metrics.intervals import clearly_ahead
 from fasttune.search.cv import FastGridSearchCV
 from fasttune.tables.splits import Split
 from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.wording import count
 
 TUNED = "Tuned BM25-kNN"
 log = logging.getLogger("fasttune")
@@ -115,8 +115,10 @@ def _calibrate(
 def _refit(model: BM25KNNClassifier, study: Study) -> dict[str, Any]:
     """Fit on all the data's rows, but not a test file's. Returns what `--explain` shows."""
     examples, own = study.examples, study.examples.n_own
-    model.set_params(n_jobs=None).fit(examples.X[:own], examples.classes[study.labels[:own]])
-    excerpts = [excerpt(text) for text in examples.X[:own]]
+    texts = (examples.texts or [])[:own]
+    model.set_params(n_jobs=None).fit(texts, examples.classes[study.labels[:own]])
+    model.columns_ = examples.columns  # type: ignore[attr-defined]
+    excerpts = [excerpt(text) for text in texts]
     return {"excerpts": excerpts, "file_rows": examples.file_rows[:own]}
 
 

@@ -10,8 +10,9 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from fasttune.files.grid import Row, grid_batches
 from fasttune.files.opening import check_archive
 from fasttune.tables.cells import Cells
-from fasttune.tables.names import listing, name_key
+from fasttune.tables.names import name_key
 from fasttune.tables.parsing import cell_text
+from fasttune.wording import listing
 
 MAX_CELLS = 100_000_000
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fasttune.files.opening import MAX_NESTING, as_text_stream, lines_of, naming
 from fasttune.tables.cells import Cells
-from fasttune.tables.names import listing
+from fasttune.wording import listing
 
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}

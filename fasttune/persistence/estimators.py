@@ -27,7 +27,7 @@ CLASSES = {
     "flat trees": "fasttune.trees.flat.FlatTrees",
     "preparation": "fasttune.tables.encoders.Preparation",
     "columns": "fasttune.tables.columns.Columns",
-    "column": "fasttune.tables.columns.Column",
+    "column": "fasttune.tables.column_types.Column",
     "pipeline": "sklearn.pipeline.Pipeline",
 }
 _KINDS = {path: kind for kind, path in CLASSES.items()}

@@ -19,7 +19,6 @@ from sklearn.model_selection import (
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from fasttune.labels import refuse_missing_labels
 from fasttune.progress import progress_bar
 from fasttune.search.evaluate import SearchData, SplitJob
 from fasttune.search.plan import plan
@@ -31,6 +30,7 @@ from fasttune.search.workers import Workers
 from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import Setting
 from fasttune.sweeps.runner import draw_seeds
+from fasttune.tables.labels import refuse_missing_labels
 from fasttune.text.inputs import as_texts
 
 MAX_CANDIDATES = 1_000_000

@@ -1,9 +1,8 @@
 """A table as it was read, before any column is given a meaning."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
@@ -15,26 +14,41 @@ class SparseColumns(NamedTuple):
 
 @dataclass
 class Cells:
-    """Rows of a file.
+    """Rows of a file or a DataFrame.
 
     `frame` holds the cells as typed: strings from CSV, the file's own types otherwise. Its index
-    is each row's line or row number in the file. The numbers of a wide sparse ARFF file are in
-    `sparse` instead. `notes` are sentences for the user; functions that take a table add to them.
+    is each row's place in the file. The numbers of a wide sparse ARFF file are in `sparse`
+    instead. `notes` are sentences for the user; functions that take cells add to them.
     """
 
     frame: pd.DataFrame
     sparse: SparseColumns | None = None
     notes: list[str] = field(default_factory=list)
-    # The decimal mark, if the file's first rows show it.
-    decimal: str | None = None
-    # The column that holds the class by the format's own custom.
-    usual_label: str | None = None
+    decimal: str | None = None  # the decimal mark, if the file's first rows show it
+    usual_label: str | None = None  # the column that holds the class by the format's own custom
+    separator: str | None = None  # of a delimited file
+    source: str = ""  # the path as the user gave it
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        """A user's DataFrame, with strings for column names."""
+        if frame.columns.inferred_type != "string":
+            frame = frame.set_axis([*map(str, frame)], axis=1)
+        if frame.columns.has_duplicates:
+            repeated = list(frame.columns[frame.columns.duplicated()])
+            raise ValueError(f"The table repeats column names: {repeated}.")
+        return cls(frame)
 
     def __len__(self) -> int:
         return len(self.frame)
 
-    def take(self, rows: np.ndarray) -> Cells:
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.frame.shape[1] + len(self.sparse.names if self.sparse else ())
+
+    def __getitem__(self, rows: Any) -> Self:
         """The rows at these positions, or under this mask. The list of notes is shared."""
+        rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...].
         sparse = self.sparse and self.sparse._replace(values=self.sparse.values[rows])
         return replace(self, frame=self.frame.iloc[rows], sparse=sparse)
 

@@ -1,6 +1,10 @@
 """From whatever a user passes to three blocks of numbers, without looking at the labels."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +12,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from fasttune.tables.cells import Cells, SparseColumns
+from fasttune.tables.column_types import Column, infer_column
+from fasttune.tables.names import find_columns
+from fasttune.tables.parsing import as_text
+from fasttune.wording import listing
+
 _LARGEST = 1e100  # Its square is still finite.
-_ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
 
 
 class Table(NamedTuple):
@@ -25,70 +34,152 @@ class Table(NamedTuple):
         return Table(self.numbers[rows], self.codes[rows], self.wide[rows], raw)
 
 
-@dataclass
-class Column:
-    name: str
-    kind: str  # "number", "date", "category", "text", or "empty" if it tells nothing
-    categories: list[str]
+@dataclass(kw_only=True)
+class TypedCells(Cells):
+    """Cells that `columns` has read. A model that is fitted on them keeps those column types."""
+
+    columns: Columns
 
 
 @dataclass
 class Columns:
-    """What the training table looked like, so that later rows are read in the same way."""
+    """What the training table looked like, so that later rows are read in the same way.
+
+    X may be `Cells`, a DataFrame, an array, a sparse matrix or texts. `Cells` collect the notes on
+    how they were read. For any other X the notes are warnings.
+    """
 
     layout: str  # "named", "positional", "sparse" or "texts"
     width: int
-    columns: list[Column]
-    vocabulary: list[str]
+    columns: list[Column]  # none for a bare sparse matrix or a list of texts
+    vocabulary: list[str] = field(default_factory=list)
+    sparse_names: list[str] = field(default_factory=list)  # of a sparse ARFF file
+
+    @classmethod
+    def of_texts(cls, names: Sequence[str] = ()) -> Columns:
+        """Columns that are joined into one text."""
+        return cls("texts", 1, [Column(name, "text") for name in names])
+
+    @classmethod
+    def infer(cls, X: Any) -> Columns:
+        """Type every column, leaving out the ones with nothing to learn from."""
+        if isinstance(X, TypedCells):
+            return X.columns._of_rows(X)
+        if sparse.issparse(X):
+            return cls("sparse", X.shape[1], [])
+        with _as_cells(X) as (cells, layout):
+            if layout == "texts":
+                return cls.of_texts()
+            columns = [infer_column(*typed, cells) for typed in cells.frame.dtypes.items()]
+            for column in columns:
+                if cells.sparse and column.kind in ("text", "date"):
+                    column.kind, column.reason = "unused", "texts or dates beside a sparse matrix"
+            _report_unused(columns, cells, even_empty=isinstance(X, Cells))
+        if cells.sparse:
+            dense = sum(len(c.categories) or 1 for c in columns if c.kind != "unused")
+            return cls("sparse", len(cells.sparse.names) + dense, columns, [], cells.sparse.names)
+        learnt = cls(layout, len(columns), columns)
+        return cls("texts", 1, columns) if learnt.is_text and isinstance(X, Cells) else learnt
 
     @classmethod
     def learn(cls, X: Any) -> tuple[Columns, Table]:
-        if sparse.issparse(X):
-            learnt = cls("sparse", X.shape[1], [], [])
-            return learnt, learnt.encode(X)
-        frame, layout = _as_frame(X)
-        if layout == "texts":
-            columns = [Column("text", "text", [])]
-        else:
-            lone = frame.shape[1] == 1
-            columns = [_describe(str(name), values, lone) for name, values in frame.items()]
-        learnt = cls(layout, len(columns), columns, [])
-        counts, learnt.vocabulary = learnt._count_terms(frame)
-        if layout == "texts" and not learnt.vocabulary:
+        learnt = cls.infer(X)
+        table = learnt._encode(X, learning=True)
+        if learnt.layout == "texts" and not learnt.vocabulary:
             raise ValueError("Every training text is empty.")
-        return learnt, Table(*learnt._dense_blocks(frame), counts, X)
+        return learnt, table
+
+    def _of_rows(self, X: TypedCells) -> Columns:
+        """The same types, with only the columns and categories that these rows hold."""
+        if self.layout != "named":
+            return replace(self)
+        used = [replace(column) for column in self._used]
+        for column in used:
+            if column.categories:
+                counts = X.frame[column.name].value_counts()
+                column.categories = sorted(counts.index[counts > 0], key=lambda c: (-counts[c], c))
+        return Columns("named", len(used), used)
+
+    @cached_property
+    def _used(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "unused"]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns that are read."""
+        return [column.name for column in self._used]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """For each kind, where its columns stand among those that are read."""
+        kinds = "number", "date", "category", "text"
+        return {k: [i for i, c in enumerate(self._used) if c.kind == k] for k in kinds}
 
     @property
     def is_text(self) -> bool:
-        return {column.kind for column in self.columns} - {"empty"} == {"text"}
+        return self.layout == "texts" or 0 < len(self._places["text"]) == len(self.names)
+
+    @property
+    def has_text(self) -> bool:
+        return self.layout == "texts" or bool(self._places["text"])
+
+    def read(self, X: Any) -> TypedCells:
+        """The columns that are used, as numbers, dates, categories and texts."""
+        with self._found(X) as (frame, cells):
+            found = zip(self._used, frame.items(), strict=True)
+            typed = {column.name: column.read(values, cells) for column, (_, values) in found}
+        frame = pd.DataFrame(typed, frame.index, copy=False)
+        return TypedCells(frame, self._sparse_part(cells), cells.notes, columns=self)
+
+    def texts(self, X: Any) -> list[str]:
+        """Each row's text columns, joined."""
+        with self._found(X) as (frame, cells):
+            return self._texts(frame, cells)
 
     def encode(self, X: Any) -> Table:
-        if self.layout == "sparse":
-            wide = sparse.csr_array(X, dtype=np.float64, copy=True)
-            self._check_width(wide.shape[-1])
-            wide.sum_duplicates()
-            wide.data = np.nan_to_num(_finite(wide.data))
-            nothing = np.empty((wide.shape[0], 0), np.int32)
-            return Table(nothing.astype(float), nothing, wide, sparse.csr_array(X))
-        frame = self._aligned(X.toarray() if sparse.issparse(X) else X)
-        counts, words = self._count_terms(frame)
-        places = pd.Index(self.vocabulary).get_indexer(words)
-        known = counts[:, np.flatnonzero(places >= 0)]
-        counts = sparse.csr_array(
-            (known.data, places[places >= 0][known.indices], known.indptr),
-            shape=(len(frame), len(self.vocabulary)),
-        )
-        return Table(*self._dense_blocks(frame), counts, frame if self.layout == "named" else X)
+        return self._encode(X, learning=False)
 
-    def _aligned(self, X: Any) -> pd.DataFrame:
-        frame, layout = _as_frame(X, texts_expected=self.width == 1 and self.is_text)
-        if self.layout != "named" or layout != "named":
-            self._check_width(frame.shape[1])
-            return frame
-        names = [column.name for column in self.columns]
-        if missing := [name for name in names if name not in frame.columns]:
-            raise ValueError(f"X lacks columns that the model was fitted on: {missing[:20]}.")
-        return frame[names]
+    def _encode(self, X: Any, learning: bool) -> Table:
+        if type(X) is Cells:
+            X = self.read(X)
+        if self.layout == "sparse":
+            return self._encode_sparse(X)
+        if _is_matrix(X) and len(self._places["number"]) == len(self.columns) == X.shape[1]:
+            codes, wide = np.empty((len(X), 0), np.int32), sparse.csr_array((len(X), 0))
+            return Table(_finite(X.astype(np.float64)), codes, wide, X)
+        with self._found(X) as (frame, cells):
+            numbers, places = self._numbers(frame, cells), self._places["category"]
+            codes = np.empty((len(frame), len(places)), np.int32)
+            for i, place in enumerate(places):
+                codes[:, i] = self._used[place].codes(frame[frame.columns[place]])
+            texts = self._texts(frame, cells) if self.has_text else None
+        wide = sparse.csr_array((len(frame), 0)) if texts is None else self._count(texts, learning)
+        return Table(numbers, codes, wide, texts if self.layout == "texts" else self._raw(X, cells))
+
+    def _raw(self, X: Any, cells: Cells) -> Any:
+        """X with training's columns in training's order, unused ones included."""
+        if self.layout != "named" or not isinstance(X, pd.DataFrame | Cells):
+            return X
+        names, frame = [column.name for column in self.columns], cells.frame
+        return frame if frame.columns.tolist() == names else frame.filter(names)
+
+    @contextmanager
+    def _found(self, X: Any) -> Iterator[tuple[pd.DataFrame, Cells]]:
+        """The columns of X that are read, in training's order, and the cells that take notes."""
+        with _as_cells(X.toarray() if sparse.issparse(X) else X, self.is_text) as (cells, layout):
+            frame = cells.frame
+            by_name = layout == "named" and self.layout != "positional" and bool(self.columns)
+            # A DataFrame of one column stands for a list of texts, whatever the column's name.
+            one_text = self.layout == "texts" and frame.shape[1] == 1 and not isinstance(X, Cells)
+            if layout == "texts" and self.is_text:
+                yield frame, cells
+            elif (by_name and not (one_text and len(self.names) == 1)) or self.sparse_names:
+                same = frame.columns.tolist() == self.names
+                yield frame if same else frame[find_columns(cells, self.names)], cells
+            else:
+                self._check_width(frame.shape[1])
+                used = [column.kind != "unused" for column in self.columns]
+                yield frame if all(used) or self.layout == "texts" else frame.loc[:, used], cells
 
     def _check_width(self, width: int) -> None:
         if width != self.width:
@@ -97,30 +188,77 @@ class Columns:
                 "as input."
             )
 
-    def _places(self, kind: str) -> list[int]:
-        return [place for place, column in enumerate(self.columns) if column.kind == kind]
+    def _numbers(self, frame: pd.DataFrame, cells: Cells) -> np.ndarray:
+        def read(place: int) -> np.ndarray:
+            return self._used[place].read(frame.iloc[:, place], cells)
 
-    def _dense_blocks(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        numbers = [_numbers(frame.iloc[:, self._places("number")])]
-        numbers += [_date_parts(frame.iloc[:, place]) for place in self._places("date")]
-        places = self._places("category")
-        codes = np.empty((len(frame), len(places)), np.int32)
-        for i, place in enumerate(places):
-            own_codes, names = _named_codes(frame.iloc[:, place])
-            known = pd.Index(self.columns[place].categories).get_indexer(names)
-            codes[:, i] = np.append(known, -1)[own_codes]
-        return _finite(np.hstack(numbers)), codes
+        places = self._places["number"]
+        part = frame if len(places) == frame.shape[1] else frame.take(places, axis=1)
+        if all(dtype.kind in "biuf" for dtype in part.dtypes):
+            blocks = [part.to_numpy(np.float64, na_value=np.nan)]
+        else:
+            blocks = [*map(read, places)]
+        blocks += [_date_parts(read(place)) for place in self._places["date"]]
+        return _finite(np.column_stack(blocks))
 
-    def _count_terms(self, frame: pd.DataFrame) -> tuple[sparse.csr_array, list[str]]:
-        texts = [_texts(frame.iloc[:, place]) for place in self._places("text")]
-        if not texts:
-            return sparse.csr_array((len(frame), 0)), []
-        from fasttune.text.tokens import count_terms  # Tables without text never load Numba.
+    def _texts(self, frame: pd.DataFrame, cells: Cells) -> list[str]:
+        if frame.shape[1] == 1 and (self.layout == "texts" or len(self.names) > 1):
+            return as_text(frame.iloc[:, 0]).tolist()
+        read = (self._used[i].read(frame.iloc[:, i], cells) for i in self._places["text"])
+        rows = zip(*(as_text(pd.Series(values)).tolist() for values in read), strict=True)
+        return ["\n".join(filter(None, parts)) for parts in rows]
 
-        return count_terms([" ".join(parts) for parts in zip(*texts, strict=True)])
+    def _count(self, texts: list[str], learning: bool) -> sparse.csr_array:
+        from fasttune.text import tokens  # Tables without text never load Numba.
+
+        if not learning:
+            return tokens.count_known_terms(texts, None, self._column_of_word)
+        counts, self.vocabulary = tokens.count_terms(texts)
+        return counts
+
+    @cached_property
+    def _column_of_word(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(self.vocabulary)}
+
+    def _sparse_part(self, cells: Cells) -> SparseColumns | None:
+        if self.layout != "sparse" or (cells.sparse and cells.sparse.names == self.sparse_names):
+            return cells.sparse
+        if not (cells.sparse and self.sparse_names):
+            raise ValueError("the model was trained on a sparse matrix or ARFF file, and needs one")
+        positions = pd.Index(cells.sparse.names).get_indexer(self.sparse_names)
+        if missing := [self.sparse_names[i] for i in np.flatnonzero(positions < 0)]:
+            raise ValueError(f"there is no column {listing(missing)}")
+        return SparseColumns(cells.sparse.values[:, positions], self.sparse_names)
+
+    def _encode_sparse(self, X: Any) -> Table:
+        if isinstance(X, Cells) and X.sparse:
+            dense = [sparse.csr_array(pd.get_dummies(X.frame, dtype=float))] if self.names else []
+            X = sparse.hstack([X.sparse.values, *dense], "csr")
+        wide = sparse.csr_array(X, dtype=np.float64, copy=True)
+        self._check_width(wide.shape[-1])
+        wide.sum_duplicates()
+        wide.data = np.nan_to_num(_finite(wide.data))
+        nothing = np.empty((wide.shape[0], 0), np.int32)
+        return Table(nothing.astype(float), nothing, wide, sparse.csr_array(X))
 
 
-def _as_frame(X: Any, texts_expected: bool = False) -> tuple[pd.DataFrame, str]:
+def _is_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
+
+
+@contextmanager
+def _as_cells(X: Any, texts_expected: bool = False) -> Iterator[tuple[Cells, str]]:
+    """X as cells, and its layout. Notes that the caller could not see become warnings."""
+    if isinstance(X, Cells):
+        yield X, "named"
+        return
+    frame, layout = _as_frame(X, texts_expected)
+    yield (cells := Cells.of(frame)), layout
+    for note in cells.notes:
+        warnings.warn(note, stacklevel=2)
+
+
+def _as_frame(X: Any, texts_expected: bool) -> tuple[pd.DataFrame, str]:
     if isinstance(X, str | bytes):
         raise ValueError("X is a single string: pass a list of texts, such as [text].")
     if hasattr(X, "to_pandas"):
@@ -129,110 +267,42 @@ def _as_frame(X: Any, texts_expected: bool = False) -> tuple[pd.DataFrame, str]:
         # As objects, a list's numbers stay numbers beside its strings.
         X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
         if X.ndim == 1 and (texts_expected or any(isinstance(value, str) for value in X)):
-            return pd.DataFrame({"text": X}), "texts"
+            return pd.DataFrame({"text": X}, dtype=object), "texts"
         if X.ndim != 2:
             raise ValueError(
                 f"X must be a table or a list of texts, but its shape is {X.shape}. "
                 "Reshape your data with X.reshape(-1, 1) for one column or (1, -1) for one row."
             )
-        X = pd.DataFrame(X)
+        X = pd.DataFrame(X, copy=False).infer_objects()
     if not X.shape[1]:
         raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     if any(dtype.kind == "c" for dtype in X.dtypes):
         raise ValueError("Complex data not supported.")
-    if X.columns.equals(pd.RangeIndex(X.shape[1])):
-        return X, "positional"
-    X = X.rename(columns=str) if X.columns.nlevels == 1 else X.set_axis([*map(str, X)], axis=1)
-    if X.columns.has_duplicates:
-        raise ValueError(f"X repeats column names: {list(X.columns[X.columns.duplicated()])}.")
-    return X, "named"
+    return X, "positional" if X.columns.equals(pd.RangeIndex(X.shape[1])) else "named"
 
 
-def _describe(name: str, values: pd.Series, lone: bool) -> Column:
-    if values.dtype.kind in "biufm":
-        return Column(name, "number", [])
-    if values.dtype.kind == "M":
-        return Column(name, "date", [])
-    codes, names = _named_codes(values)
-    tally = pd.Series(np.bincount(codes + 1)[1:], names).groupby(level=0).sum()
-    kind = _kind_of_strings(tally, isinstance(values.dtype, pd.CategoricalDtype), lone)
-    commonest = tally.sort_values(ascending=False, kind="stable").index
-    return Column(name, kind, list(commonest) if kind == "category" else [])
+def _report_unused(columns: list[Column], cells: Cells, even_empty: bool) -> None:
+    left_out: dict[str, list[str]] = {}
+    for column in columns:
+        if column.kind == "unused":
+            left_out.setdefault(column.reason, []).append(column.name)
+    reasons = [f"{listing(names, 8)} ({reason})" for reason, names in left_out.items()]
+    if not cells.sparse and all(column.kind == "unused" for column in columns):
+        raise ValueError("; ".join(["there is no column to learn from but the label", *reasons]))
+    for reason, sentence in zip(left_out, reasons, strict=True):
+        if even_empty or reason != "empty":  # Nothing is lost with it, so it earns no warning.
+            cells.note(f"Left out {sentence}.")
 
 
-def _kind_of_strings(tally: pd.Series, declared_category: bool, lone: bool) -> str:
-    """`tally` says how often each distinct string occurs."""
-    if tally.empty:
-        return "empty"
-    strings = tally.index.to_series()
-    sample = strings.iloc[:: len(strings) // 500 + 1]
-    if not declared_category and all(
-        pd.to_numeric(some, errors="coerce").notna().all() for some in (sample, strings)
-    ):
-        return "number"
-    if sample.str.fullmatch(_ISO_DATE).all():
-        return "date"
-    varied = lone or len(tally) > min(100, tally.sum() / 2)
-    words = _mean_words(sample)
-    if (varied and words >= 1.5) or words >= 8:
-        return "text"
-    return "empty" if tally.max() == 1 and len(tally) > 20 else "category"  # identifiers
-
-
-def _mean_words(strings: pd.Series) -> float:
-    # Scripts without spaces take three bytes a character, and a word is about two characters.
-    return float(
-        np.mean([len(s.split()) + sum(c >= "\u0e00" for c in s[:50]) / 2 for s in strings])
-    )
-
-
-def _named_codes(values: pd.Series) -> tuple[np.ndarray, list[str]]:
-    try:
-        codes, distinct = pd.factorize(values)
-    except TypeError as error:
-        raise TypeError(
-            f"In column {values.name!r}, each argument must be a string or a number: {error}."
-        ) from None
-    return codes, [_category_name(value) for value in distinct]
-
-
-def _category_name(value: Any) -> str:
-    # One gap turns a column of integers into floats, and 1.0 must still be the category 1.
-    if isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
-
-
-def _texts(values: pd.Series) -> list[str]:
-    gaps = values.isna().tolist()
-    return ["" if gap else str(text) for text, gap in zip(values.tolist(), gaps, strict=True)]
-
-
-def _numbers(frame: pd.DataFrame) -> np.ndarray:
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    return np.column_stack([_number_column(values) for _, values in frame.items()])
-
-
-def _number_column(values: pd.Series) -> np.ndarray:
-    if values.dtype.kind == "m":
-        values = values.dt.total_seconds()
-    elif values.dtype.kind not in "biuf":
-        values = values.astype(object).where(values.notna() & (values != ""), np.nan)
-    try:
-        return values.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Column {values.name!r} held numbers in training: {error}.") from None
-
-
-def _date_parts(values: pd.Series) -> np.ndarray:
-    if values.dtype.kind != "M":
-        values = values.astype(object)
-    dates = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
-    seconds = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
-    parts = seconds, dates.dt.month, dates.dt.day_of_week, dates.dt.hour
-    return np.column_stack([part.to_numpy(np.float64, na_value=np.nan) for part in parts])
+def _date_parts(dates: np.ndarray) -> np.ndarray:
+    index = pd.DatetimeIndex(dates)
+    seconds = (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return np.column_stack([seconds, index.month, index.day_of_week, index.hour])
 
 
 def _finite(numbers: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), np.nan)
+    """Turn infinities into gaps and cap the rest, in place."""
+    if not (np.abs(numbers) <= _LARGEST).all():
+        numbers[np.isinf(numbers)] = np.nan
+        numbers.clip(-_LARGEST, _LARGEST, out=numbers)
+    return numbers

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from fasttune.options import command, option
 from fasttune.tables.cells import Cells
 from fasttune.tables.parsing import as_text, spelling_key
+from fasttune.wording import listing
 
 LABEL_NAMES = {"label", "labels", "class", "target", "y"}
 LIKELY_LABEL_NAMES = {"category", "topic", "intent", "sentiment", "tag", "outcome"}
@@ -26,12 +28,6 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def listing(names: Iterable[object], most: int = 20) -> str:
-    shown = [repr(name)[:50] for name in names]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
-
-
 def free_name(frame: pd.DataFrame | Iterable[str], name: str) -> str:
     """`name`, with a number added if a column has it already."""
     taken = {str(column).casefold() for column in frame}
@@ -42,12 +38,14 @@ def free_name(frame: pd.DataFrame | Iterable[str], name: str) -> str:
 def find_columns(table: Cells, names: Sequence[str]) -> list[str]:
     """The table's own spelling of each name."""
     columns = table.frame.columns
+    if all(name in columns for name in names):
+        return list(names)
     similar: dict[str, list[str]] = {}
     for column in columns:
         similar.setdefault(name_key(column), []).append(column)
     found = [[name] if name in columns else similar.get(name_key(name), []) for name in names]
     if missing := [name for name, matches in zip(names, found, strict=True) if not matches]:
-        raise ValueError(f"there is no column {listing(missing)}; the file has {listing(columns)}")
+        raise ValueError(f"there is no column {listing(missing)}; there are {listing(columns)}")
     for name, matches in zip(names, found, strict=True):
         if len(matches) > 1:
             raise ValueError(f"{name!r} could mean the columns {listing(matches)}; spell one out")
@@ -63,27 +61,23 @@ def other_columns(table: Cells, exclude: Iterable[str | None]) -> list[str]:
     return [column for column in table.frame.columns if column not in taken]
 
 
-def sample_of(column: pd.Series) -> pd.Series:
-    """Rows from all over a column, as a file may be sorted."""
-    if len(column) <= _SAMPLE_ROWS:
-        return column
-    return column.sample(_SAMPLE_ROWS, random_state=np.random.default_rng(0))
-
-
 def filled_sample(column: pd.Series) -> list[str]:
-    for rows in (sample_of(column), column):
-        if texts := [text for text in map(str.strip, as_text(rows).tolist()) if text]:
-            return texts[:_SAMPLE_ROWS]
-    return []
+    """Cells that are not blank, from all over a column, as a file may be sorted."""
+    size = min(len(column), _SAMPLE_ROWS)
+    sample = column.take(np.random.default_rng(0).choice(len(column), size, replace=False))
+    for rows in (sample, column):
+        if len(texts := [text for text in map(str.strip, as_text(rows).tolist()) if text]) >= 200:
+            break
+    return texts[:_SAMPLE_ROWS]
 
 
-def is_prose(column: pd.Series) -> bool:
-    """Whether a column holds free text, and not codes, names or a few set phrases."""
-    texts = filled_sample(column)
-    variety = len(set(texts))
-    if variety <= min(200, len(texts) / 2):
-        return False
-    return sum(len(_WORD.findall(text[:200])) for text in texts) >= 2.5 * len(texts)
+def mean_words(texts: list[str]) -> float:
+    return sum(len(_WORD.findall(text[:200])) for text in texts) / len(texts)
+
+
+def is_prose(texts: list[str]) -> bool:
+    """Whether a column's sample is free text, and not codes, names or a few set phrases."""
+    return len(set(texts)) > min(200, len(texts) / 2) and mean_words(texts) >= 2.5
 
 
 def _could_be_label(column: pd.Series) -> bool:
@@ -102,14 +96,15 @@ def choose_label(table: Cells, name: str | None = None, exclude: Iterable[str | 
     if {"x", "y"} <= set(map(name_key, columns)):
         choices = [c for c in choices if name_key(c) != "y" or _could_be_label(table.frame[c])]
     if not choices:
-        columns = [column for column in columns if not is_prose(table.frame[column])]
+        columns = [column for column in columns if not is_prose(filled_sample(table.frame[column]))]
         choices = [c for c in columns if len(columns) == 1 or _could_be_label(table.frame[c])]
         choices = [c for c in choices if name_key(c) in LIKELY_LABEL_NAMES] or choices
     if len(choices) != 1:
         raise ValueError(
-            f"name the label column with --label; the file has {listing(table.frame.columns)}"
+            f"name the label column with {option('label')}; "
+            f"the columns are {listing(table.frame.columns)}"
         )
-    table.note(f"Took {choices[0]!r} as the label column; --label names another.")
+    table.note(f"Took {choices[0]!r} as the label column; {option('label')} names another.")
     return choices[0]
 
 
@@ -124,18 +119,19 @@ def choose_texts(
         return chosen
     choices = (
         [column for column in columns if name_key(column) == "text"]
-        or [column for column in columns if is_prose(table.frame[column])]
+        or [column for column in columns if is_prose(filled_sample(table.frame[column]))]
         or [column for column in columns if name_key(column) in TEXT_NAMES]
         or (columns if len(columns) == 1 else [])
     )
     if len(choices) != 1:
         hint = (
-            f"{listing(choices)} hold text, and repeating --text joins them"
+            f"{listing(choices)} hold text, and naming several with {option('text')} joins them"
             if choices
-            else "none looks like text, and `fasttune select` is for tables"
+            else f"none looks like text, and `{command('select')}` is for tables"
         )
         raise ValueError(
-            f"name the text column with --text; the file has {listing(table.frame.columns)}: {hint}"
+            f"name the text column with {option('text')}; "
+            f"the columns are {listing(table.frame.columns)}: {hint}"
         )
-    table.note(f"Took {choices[0]!r} as the text column; --text names others.")
+    table.note(f"Took {choices[0]!r} as the text column; {option('text')} names others.")
     return choices

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # Among numbers or dates these mean a gap. As a text, a label or a category they are kept.
 _GAP = re.compile(r"|[-–—?.]+|n/?a|nan|nat|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
@@ -24,6 +26,7 @@ _DIGITS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:[,' ]\d{3})+|(?:,\d\d)+,\d{3}))(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
 }
+_TRUTH = {"true": 1.0, "false": 0.0}
 _ONES = str.maketrans("23456789", "1" * 8)
 _TIME = r"(?P<time>(?:[T ,] ?\d\d?:\d\d.{0,22})?)"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}")
@@ -40,8 +43,6 @@ class Parsed(NamedTuple):
 
     values: np.ndarray  # NaN or NaT for a gap, and for what could not be read
     unreadable: np.ndarray  # True where a cell holds something else
-    shown: Any = None  # the decimal mark, or whether days come first, if the cells show it
-    doubtful: str | None = None  # a cell whose meaning depended on the caller's default
 
 
 def cell_text(value: Any) -> str:
@@ -56,7 +57,7 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
@@ -65,16 +66,23 @@ def cell_text(value: Any) -> str:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Each cell as a string, and gaps as empty ones."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return column.fillna("")
     cells = column.to_numpy(dtype=object)
     if pd.api.types.infer_dtype(cells, skipna=False) != "string":
         cells = np.array([cell_text(cell) for cell in cells], dtype=object)
     return pd.Series(cells, index=column.index, name=column.name, dtype=object)
 
 
-def distinct(cells: list[str]) -> tuple[np.ndarray, list[str]]:
-    """A code for each string, and the strings by code. (`pd.factorize` stops reading at a NUL.)"""
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """A code for each cell, or -1 where there is none, and the cells' texts by code."""
+    if column.dtype != object and column.dtype.type not in (list, dict):
+        codes, values = column.array.factorize()
+        return codes, [*map(cell_text, values.tolist())]
+    # On objects, pandas would stop reading a string at a NUL, and refuse a list.
     code_of = defaultdict[str, int](count().__next__)
-    return np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells)), list(code_of)
+    codes = np.fromiter(map(code_of.__getitem__, as_text(column).tolist()), np.intp, len(column))
+    return np.where(column.isna(), -1, codes), list(code_of)
 
 
 def tidy(text: str) -> str:
@@ -89,6 +97,12 @@ def spelling_key(text: str) -> str:
     if whole := re.fullmatch(r"(-?\d+)\.0", text):
         return whole[1]
     return text if len(text) == 1 else text.casefold()
+
+
+def category_key(text: str) -> str:
+    """As `spelling_key`, and a truth value is the same as its number."""
+    key = spelling_key(text)
+    return f"{_TRUTH[key]:.0f}" if key in _TRUTH else key
 
 
 def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
@@ -123,7 +137,8 @@ def _readings(text: str) -> dict[str, float]:
     match = _NUMBER.fullmatch(text) if len(text) < 400 else None
     if match is None:
         infinite = re.fullmatch(r"[-+]?inf(inity)?", text, re.IGNORECASE)
-        return dict.fromkeys(_DIGITS, float(text)) if infinite else {}
+        value = float(text) if infinite else _TRUTH.get(text.lower())
+        return {} if value is None else dict.fromkeys(_DIGITS, value)
     around = match["before"] + match["after"]
     if ("(" in around) != (")" in around):
         return {}
@@ -138,53 +153,72 @@ def _readings(text: str) -> dict[str, float]:
     }
 
 
-def _unreadable(missing: np.ndarray, texts: list[str]) -> np.ndarray:
-    pairs = zip(missing, texts, strict=True)
-    return np.array([bool(gap) and not _GAP.fullmatch(text.strip()) for gap, text in pairs], bool)
+def _spread(values: np.ndarray, codes: np.ndarray, texts: list[str]) -> Parsed:
+    """From a value for each of the `distinct` texts to one for each cell."""
+    pairs = zip(pd.isna(values), texts, strict=True)
+    unreadable = [gap and not _GAP.fullmatch(text.strip()) for gap, text in pairs]
+    missing = np.array([None]).astype(values.dtype)
+    return Parsed(np.append(values, missing)[codes], np.array([*unreadable, False])[codes])
+
+
+def _cast(column: pd.Series, to: pa.DataType) -> Parsed | None:
+    """Arrow's quick reading of a column of strings, if every cell is in the standard form."""
+    if isinstance(column.dtype, pd.StringDtype):
+        texts = pa.array(column.array)
+        with suppress(pa.ArrowInvalid):
+            values = pc.if_else(pc.equal(texts, ""), None, texts).cast(to)
+            return Parsed(np.asarray(values), np.zeros(len(column), bool))
+    return None
 
 
 def parse_numbers(column: pd.Series, decimal: str) -> Parsed:
-    """`decimal` decides between the readings of 1,234 or 1.234 where the column does not."""
-    if column.dtype.kind in "iuf":
+    """`decimal` decides between the two readings of 1,234 or 1.234."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind in "biuf":
         return Parsed(column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool))
-    cells = column.to_numpy(dtype=object).tolist()
-    if {*map(type, cells)} != {str}:
+    if decimal == "." and (parsed := _cast(column, pa.float64())):
+        return parsed
+    if not isinstance(column.dtype, pd.StringDtype):
         # A spreadsheet's own number must not be mistaken for 1.234 with a thousands mark.
-        cells = [f"{c:.17e}" if isinstance(c, float) else cell_text(c) for c in cells]
-    if decimal == "." and "_" not in "".join(cells):  # Python would take 1_2 for 12
-        with suppress(ValueError):
-            values = np.fromiter(map(float, [cell or "nan" for cell in cells]), float, len(cells))
-            return Parsed(values, np.zeros(len(cells), bool))
-    codes, texts = distinct(cells)
-    readings = [_readings(text) for text in texts]
-    marks = Counter(mark for reading in readings if len(reading) == 1 for mark in reading)
-    shown = marks.most_common(1)[0][0] if marks else None
-    mark = shown or decimal
-    values = np.array([r.get(mark, next(iter(r.values()), np.nan)) for r in readings])
-    grouped = (
-        text
-        for text, reading in zip(texts, readings, strict=True)
-        if len(set(reading.values())) > 1 and mark not in text
-    )
-    doubtful = None if shown else next(grouped, None)
-    return Parsed(values[codes], _unreadable(np.isnan(values), texts)[codes], shown, doubtful)
+        column = column.astype(object).map(lambda c: f"{c:.17e}" if isinstance(c, float) else c)
+    codes, texts = distinct(column)
+    values = [r.get(decimal, next(iter(r.values()), np.nan)) for r in map(_readings, texts)]
+    return _spread(np.array(values, float), codes, texts)
+
+
+def date_order(column: pd.Series) -> bool | None:
+    """Whether days come before months, or None if no cell depends on it.
+
+    Raises ValueError where some do, and no cell shows the order.
+    """
+    if column.dtype.kind == "M" or _cast(column, pa.timestamp("us")):
+        return None
+    either = [m for text in distinct(column)[1] if (m := _YEAR_LAST.fullmatch(_plain(text[:60])))]
+    days = sum(int(match[1]) > 12 or match[2] == "." for match in either)
+    months = sum(int(match[3]) > 12 for match in either)
+    if days or months:
+        return days > months
+    if doubtful := next((match[0] for match in either if int(match[1]) != int(match[3])), None):
+        raise ValueError(
+            f"{doubtful!r} in {column.name!r} could be day first or month first; "
+            "write dates as 2024-01-31"
+        )
+    return None
 
 
 def parse_dates(column: pd.Series, day_first: bool) -> Parsed:
-    """`day_first` decides the reading of 01/02/2024 where the column does not. Times are UTC."""
-    codes, texts = distinct(as_text(column).tolist())
-    texts = [_plain(text) if len(text) < 60 else "long" for text in texts]
-    either = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
-    days = sum(int(match[1]) > 12 or match[2] == "." for match in either)
-    months = sum(int(match[3]) > 12 for match in either)
-    shown = days > months if days or months else None
-    standard = [_year_first(text, day_first if shown is None else shown) for text in texts]
+    """`day_first` decides the reading of 01/02/2024. Times are UTC."""
+    if column.dtype.kind == "M":
+        return Parsed(_to_dates(column, None), np.zeros(len(column), bool))
+    if parsed := _cast(column, pa.timestamp("us")):
+        return parsed
+    codes, texts = distinct(column)
+    standard = pd.Series([_year_first(_plain(t[:60]), day_first) for t in texts], dtype=object)
     dates = _to_dates(standard, "ISO8601")
-    if others := [i for i in np.flatnonzero(np.isnat(dates)) if standard[i]]:
-        dates[others] = _to_dates([standard[i] for i in others], "mixed")
-    swappable = (match[0] for match in either if int(match[1]) != int(match[3]))
-    doubtful = next(swappable, None) if shown is None else None
-    return Parsed(dates[codes], _unreadable(np.isnat(dates), texts)[codes], shown, doubtful)
+    if (others := np.isnat(dates) & standard.notna().to_numpy()).any():
+        dates[others] = _to_dates(standard[others], "mixed")
+    return _spread(dates, codes, texts)
 
 
 def _year_first(text: str, day_first: bool) -> str | None:
@@ -201,6 +235,6 @@ def _year_first(text: str, day_first: bool) -> str | None:
     return f"{year}-{month:0>2}-{day:0>2}{time}" if int(month) <= 12 else None
 
 
-def _to_dates(texts: list[Any], form: str) -> np.ndarray:
-    dates = pd.to_datetime(pd.Index(texts, dtype=object), format=form, errors="coerce", utc=True)
-    return dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
+def _to_dates(column: pd.Series, form: str | None) -> np.ndarray:
+    dates = pd.to_datetime(column, format=form, errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 HELD_OUT_PARTS = 5  # One part in five is held out.
-Split = tuple[np.ndarray, np.ndarray]
+type Split = tuple[np.ndarray, np.ndarray]  # training rows, validation rows
 
 
 class Plan(NamedTuple):
@@ -77,6 +77,12 @@ def plan_splits(
             "Give each class several, and none that a test file repeats."
         )
     return Plan(train, test, folds, units, len(labels) - len(train) - len(test))
+
+
+def stratified_splits(labels: np.ndarray, n_folds: int, seed: int) -> list[Split]:
+    """Deal each class's rows round the folds. Unlike `StratifiedKFold`, any class may be tiny."""
+    parts = _deal(np.random.default_rng(seed).permutation(len(labels)).argsort(), labels, n_folds)
+    return [_separate(parts == part, []) for part in np.unique(parts)]
 
 
 def _deal(units: np.ndarray, labels: np.ndarray, n_parts: int) -> np.ndarray:

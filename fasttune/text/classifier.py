@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from fasttune.labels import number_classes
+from fasttune.tables.labels import number_classes
 from fasttune.text.index import IDF, Documents, as_documents, build_index, shared_terms, take
 from fasttune.text.inputs import as_texts
 from fasttune.text.neighbors import Searcher

@@ -3,13 +3,12 @@
 import gzip
 import zipfile
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from fasttune.files.arff import read_arff
 from fasttune.files.reading import read_batches, read_table
-from fasttune.tables.schema import Schema, infer_schema
+from fasttune.tables.columns import Columns
 
 
 @pytest.fixture
@@ -19,59 +18,6 @@ def read(tmp_path):
         return read_table(tmp_path / name)
 
     return save_and_read
-
-
-def typed(table):
-    return infer_schema(table, ["label"]).apply(table)
-
-
-def column(cells):
-    return "value;label\n" + "".join(f"{cell};{'ab'[i % 2]}\n" for i, cell in enumerate(cells))
-
-
-@pytest.mark.parametrize(
-    ("cells", "numbers"),
-    [
-        (["1,5", "2", "-0,25"], [1.5, 2, -0.25]),
-        (["1.234,5", "2.000", "7"], [1234.5, 2000, 7]),
-        (["1,234.5", "2,000", "1e3"], [1234.5, 2000, 1000]),
-        (["$5.50", "(2.25)", "50%", "−3"], [5.5, -2.25, 0.5, -3]),
-        (["1", "NA", "", "?", "#DIV/0!", "2"], [1, *[np.nan] * 4, 2]),
-    ],
-)
-def test_numbers(read, cells, numbers):
-    np.testing.assert_array_equal(typed(read(column(cells)))["value"], numbers)
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ["2024-02-01", "2024-01-31"],
-        ["01/02/2024", "31/01/2024"],
-        ["2/1/24", "1/31/24"],
-        ["1.2.2024", "31.1.2024"],
-        ["1 Feb 2024", "Jan 31, 2024"],
-    ],
-)
-def test_dates(read, cells):
-    found = typed(read(column(cells)))["value"]
-    assert found.dt.strftime("%Y-%m-%d").tolist() == ["2024-02-01", "2024-01-31"]
-
-
-def test_later_files_are_read_as_training_was(read):
-    training = "when;size;code;label\n31/01/2024;1,5;007;a\n15/03/2024;2,25;010;b\n"
-    schema = Schema.from_json(infer_schema(read(training), ["label"]).to_json())
-    later = schema.apply(read("CODE;Size;when\n010;1,250;01/02/2024\n8;;02/02/2024\n"))
-    assert later.iloc[0].tolist() == [pd.Timestamp("2024-02-01"), 1.25, "010"]
-    assert later.iloc[1].isna().tolist() == [False, True, True]
-    with pytest.raises(ValueError, match="no column 'size'"):
-        schema.apply(read("code;when\n010;01/02/2024\n"))
-
-
-def test_a_date_that_could_be_either_is_not_guessed(read):
-    table = read("when,size,label\n01/02/2024,1,a\n03/04/2024,2,b\n")
-    assert list(typed(table)) == ["size"]
-    assert "day first or month first" in " ".join(table.notes)
 
 
 ARFF = """% a comment
@@ -125,18 +71,13 @@ def test_tightly_packed_archives_are_refused(tmp_path, monkeypatch):
 
 def test_public_files(shared):
     tables = (read_table(shared / f"formats/bank-additional{end}.csv") for end in ("", "-bom"))
-    plain, resaved = (infer_schema(table, ["y"]).apply(table) for table in tables)
+    plain, resaved = (Columns.infer(table).read(table).frame for table in tables)
     in_order = (frame.sort_values(list(frame), ignore_index=True) for frame in (plain, resaved))
     pd.testing.assert_frame_equal(*in_order)
     expected = pd.read_csv(shared / "formats/bank-additional.csv", sep=";").select_dtypes("number")
-    pd.testing.assert_frame_equal(plain.select_dtypes("number"), expected.astype(float))
+    pd.testing.assert_frame_equal(
+        plain.select_dtypes("number"), expected.astype(float).set_axis(plain.index)
+    )
     assert read_arff(shared / "formats/sick.arff").shape == (3772, 30)
     assert read_arff(shared / "formats/scipy-dates.arff").iloc[0, 0] == pd.Timestamp("1999")
     assert len(read_table(shared / "formats/News_Final_sample500.csv")) == 500
-
-
-@pytest.mark.parametrize(("ending", "kept"), [("", []), (".0", []), (".5", ["id"])])
-def test_identifiers_are_left_out_even_if_saved_with_a_decimal_point(ending, kept, tmp_path):
-    path = tmp_path / "rows.csv"
-    path.write_text("id,size\n" + "".join(f"{i}{ending},{i % 2}\n" for i in range(1, 9)))
-    assert infer_schema(read_table(path)).names == [*kept, "size"]

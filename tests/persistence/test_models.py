@@ -36,7 +36,6 @@ from fasttune import (
 )
 from fasttune.persistence import foreign, load_with_extras, samples
 from fasttune.tables.cells import Cells
-from fasttune.tables.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -293,7 +292,7 @@ def test_format_1_opens_whole():
     pd.testing.assert_frame_equal(knn.explain(QUERIES), fresh.explain(QUERIES))
     assert extras["excerpts"] == TEXTS and extras["file_rows"].tolist() == list(range(2, 14))
     rows = Cells(pd.DataFrame({"Text": ["a b"]}))
-    assert Schema.from_json(extras["schema"]).apply(rows) == ["a b"]
+    assert knn.columns_.texts(rows) == ["a b"]
 
     search = load_model(FIXTURES / "v1-c45-search.fasttune")
     assert search.best_params_ == {"min_samples_leaf": 2}

@@ -8,9 +8,10 @@ A file's `migrate(model, extras)` changes the model's records in place, before t
 from collections.abc import Callable
 from typing import Any
 
+from fasttune.persistence.migrations import columns
 from fasttune.persistence.records import Record
 
-_STEPS: list[Callable[[Record, dict[str, Any]], None]] = []
+_STEPS: list[Callable[[Record, dict[str, Any]], None]] = [columns.migrate]
 
 
 def from_format_1(model: Any, extras: dict[str, Any]) -> None:

@@ -1,33 +1,50 @@
-"""What a user should know about the data before trusting a score."""
+"""The splits of a user's examples, and what to know about them before trusting a score."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fasttune.commands.examples import Examples
-from fasttune.commands.wording import count
-from fasttune.tables.names import listing
-from fasttune.tables.splits import Plan
+from fasttune.options import option
+from fasttune.tables.splits import Plan, number_rows, number_texts, plan_splits
+from fasttune.wording import count, listing
 
 _SHOWN = 5
 FEW_ROWS = 100  # Held-out rows, below which a score is rough.
 
 
-def notes_on_wordless(examples: Examples, wordless: np.ndarray) -> Iterator[str]:
-    """The rows, marked in `wordless`, whose text gives nothing to learn from."""
-    if len(rows := examples.file_rows[np.flatnonzero(wordless[: examples.n_own])]):
-        yield f"No words in {count(len(rows), 'text')} ({_rows(rows)})."
+def split_examples(
+    examples: Examples, counts: Any, n_folds: int, seed: int
+) -> tuple[Plan, list[str]]:
+    """The splits, and every note on the data. `counts` are the term counts of `examples.texts`."""
+    notes = list(examples.notes)
+    if examples.columns.is_text:
+        wordless = np.diff(counts.indptr)[: examples.n_own] == 0
+        if wordless.all():
+            raise ValueError(f"No text holds a word. Name the texts with {option('text')}.")
+        if len(rows := examples.file_rows[np.flatnonzero(wordless)]):
+            notes.append(f"No words in {count(len(rows), 'text')} ({_rows(rows)}).")
+    if examples.texts is not None:
+        copies: np.ndarray | None = number_texts(examples.texts, counts)
+    else:
+        X = examples.X
+        copies = number_rows(examples.columns.encode(X).wide if X.sparse else X.frame)
+    plan = plan_splits(examples.labels, copies, examples.groups, examples.is_test, n_folds, seed)
+    if copies is not None:
+        notes += _notes_on_copies(examples, copies)
+    return plan, [*notes, *_notes_on_split(examples, plan, n_folds)]
 
 
-def notes_on_copies(examples: Examples, copies: np.ndarray) -> Iterator[str]:
+def _notes_on_copies(examples: Examples, copies: np.ndarray) -> Iterator[str]:
     """Duplicates and conflicting labels, from numbers that copies share."""
     rows = examples.file_rows[: examples.n_own]
     copies, labels = copies[: examples.n_own], examples.labels[: examples.n_own]
     if repeats := pd.Series(copies).duplicated().sum():
         yield (
             f"Duplicates: {count(repeats, 'row')} with the same "
-            f"{'words' if examples.text_columns else 'values'} as an earlier row. "
+            f"{'words' if examples.texts else 'values'} as an earlier row. "
             "They are kept, but never on both sides of a split."
         )
         versions = pd.Series(labels).groupby(copies).transform("nunique").to_numpy()
@@ -38,7 +55,7 @@ def notes_on_copies(examples: Examples, copies: np.ndarray) -> Iterator[str]:
             )
 
 
-def notes_on_split(examples: Examples, plan: Plan, n_folds: int) -> Iterator[str]:
+def _notes_on_split(examples: Examples, plan: Plan, n_folds: int) -> Iterator[str]:
     """Rare and unseen classes, and whatever else weakens the scores."""
     sizes = np.bincount(examples.labels[: examples.n_own], minlength=len(examples.classes))
     if (rare := (sizes > 0) & (sizes < n_folds)).any():

@@ -1,0 +1,34 @@
+"""Format 1 typed a file's columns twice: the command by its "schema", and then the blend again."""
+
+from typing import Any
+
+from fasttune.persistence.records import Record
+
+
+def migrate(model: Record, extras: dict[str, Any]) -> None:
+    for column in model.find("column"):
+        if column.arguments["kind"] == "empty":
+            column.arguments |= {"kind": "unused", "reason": "empty or identifiers"}
+    for columns in model.find("columns"):
+        if columns.arguments["layout"] == "texts":
+            columns.arguments["columns"] = []  # Its name, "text", was not the user's.
+    if not (schema := extras.pop("schema", None)):
+        return
+    of_file = [Record("column", column) for column in schema["columns"]]
+    if model.kind == "bm25 knn":
+        texts = {"layout": "texts", "width": 1, "columns": of_file}
+        model.fitted["columns_"] = Record("columns", texts)
+    for columns in model.find("columns"):
+        if columns.arguments["layout"] == "named":
+            for column, first in zip(columns.arguments["columns"], of_file, strict=True):
+                _merge(column.arguments, first.arguments)
+        else:
+            columns.arguments |= {"columns": of_file, "sparse_names": schema["sparse_names"]}
+
+
+def _merge(column: dict[str, Any], first: dict[str, Any]) -> None:
+    """Add to the blend's column how the command read the file's cells for it."""
+    column |= {"decimal": first["decimal"], "day_first": first["day_first"]}
+    if column["kind"] == "text":
+        # Where the command saw categories, the blend was given the words of those alone.
+        column["categories"] = first["categories"]
