@@ -1,7 +1,8 @@
 """Table 1 as code: the samples and parameter sets of every experiment, under each profile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,34 +26,26 @@ def _steps(step: int) -> list[int]:
     return list(range(step, 10 * step + 1, step))
 
 
-# The sizes for long and for short documents. An experiment with none leaves that data set out.
-_SIZES: dict[str, dict[str, tuple[list[int], list[int]]]] = {
-    "paper": {
-        "1": (sorted([*_steps(200), 500, 1500]),) * 2,
-        "2": ([1000], [5000]),
-        "3": ([1000], [1000]),
-        "4": (_steps(100), _steps(500)),
-        "5": ([], _steps(500)),
-    },
-    "quick": {
-        "1": ([200, 500, 1000, 1500, 2000],) * 2,
-        "2": ([500], [2000]),
-        "3": ([500], [500]),
-        "4": ([100, 300, 500], [500, 1000, 2000]),
-        "5": ([], [500, 1000, 1500]),
-    },
+# Under an experiment's number are its sizes for long and for short documents.
+_PAPER: dict[str, Any] = {
+    "1": (sorted([*_steps(200), 500, 1500]),) * 2,
+    "2": ([1000], [5000]),
+    "3": ([1000], [1000]),
+    "4": (_steps(100), _steps(500)),
+    "5": ([], _steps(500)),
+} | {"short": "ag-news", "repeats": 5, "sides": _steps(2), "n_seeds": 40, "held_out": 1200}
+_QUICK: dict[str, Any] = {
+    "1": ([200, 500, 1000, 1500, 2000],) * 2,
+    "2": ([500], [2000]),
+    "3": ([500], [500]),
+    "4": ([100, 300, 500], [500, 1000, 2000]),
+    "5": ([], [500, 1000, 1500]),
+} | {"short": "bbc-leads", "repeats": 3, "sides": [2, 6, 10, 14, 20], "n_seeds": 5, "held_out": 700}
+_EXPERIMENT_5: dict[str, list] = {
+    "K": [i / 10 for i in range(12, 21)],
+    "B": [i / 10 for i in range(11)],
+    "T": list(range(5, 24, 2)),
 }
-_PROFILE: dict[str, dict[str, Any]] = {
-    "paper": {"short": "ag-news", "repeats": 5, "sides": _steps(2), "seeds": 40, "held_out": 1200},
-    "quick": {
-        "short": "bbc-leads",
-        "repeats": 3,
-        "sides": [2, 6, 10, 14, 20],
-        "seeds": 5,
-        "held_out": 700,
-    },
-}
-_FEW_SIDES = {"paper": [2, 4, 6, 8, 10], "quick": [2, 4, 6]}
 
 
 class Trial(NamedTuple):
@@ -97,11 +90,8 @@ class Design:
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:
             raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {self.profile!r}.")
-        for dataset in self.datasets.values():
-            if dataset not in NAMES:
-                raise ValueError(
-                    f"No corpus is named {dataset!r}. Choose from: {', '.join(NAMES)}."
-                )
+        if unknown := set(self.datasets.values()) - NAMES.keys():
+            raise ValueError(f"{unknown.pop()!r} is not one of the corpora {', '.join(NAMES)}.")
         _whole("threads", self.threads)
         _whole("seed", self.seed, least=0)
 
@@ -122,24 +112,20 @@ class Design:
         self, sizes: Sizes = None, K: Values = None, B: Values = None, T: Values = None
     ) -> list[Trial]:
         """The size varies."""
-        return self._by_size("1", sizes, _given(sets(), K, B, T) | {"folds": 1})
+        return self._by_size("1", sizes, _given(sets(), K, B, T))
 
     def experiment_2(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
         """One of K, B and T varies, and the other two hold ten values."""
         return [
             trial._replace(experiment=part, x=n, case=trial.case | sets(**{varied: n}))
             for part, varied in {"2-1": "n_k", "2-2": "n_b", "2-3": "n_t"}.items()
-            for trial in self._fixed("2", sizes, {"folds": 1})
-            for n in _several("set_sizes", self._own("sides", set_sizes))
+            for trial, n in self._by_side("2", sizes, set_sizes)
         ]
 
     def experiment_3(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
         """K, B and T vary together."""
-        return [
-            trial._replace(x=n, case=trial.case | sets(n, n, n))
-            for trial in self._fixed("3", sizes, {"folds": 1})
-            for n in _several("set_sizes", self._own("sides", set_sizes))
-        ]
+        sides = self._by_side("3", sizes, set_sizes)
+        return [trial._replace(x=n, case=trial.case | sets(n, n, n)) for trial, n in sides]
 
     def experiment_4(
         self,
@@ -162,60 +148,46 @@ class Design:
         first_t: int | None = None,
     ) -> list[Trial]:
         """The size varies, and two-step tuning takes part."""
-        printed: dict[str, list] = {
-            "K": [i / 10 for i in range(12, 21)],
-            "B": [i / 10 for i in range(11)],
-            "T": list(range(5, 24, 2)),
-        }
-        grid = _given(printed, K, B, T)
+        grid = _given(_EXPERIMENT_5, K, B, T)
         first_t = grid["T"][0] if first_t is None else _whole("first_t", first_t)
-        return self._by_size("5", sizes, grid | {"folds": 1, "first_t": first_t})
-
-    def random_searches(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
-        """Experiment 3's samples, with as many random settings as a grid of each side has."""
-        ranges = {"K": [0.0, 2.0], "B": [0.0, 1.0], "T": list(range(3, 22))}
-        return [
-            trial._replace(experiment="random", x=n**3, case=trial.case | {"n_settings": n**3})
-            for trial in self._fixed("3", sizes, ranges)
-            for n in self._few_sides(set_sizes)
-        ]
+        return self._by_size("5", sizes, grid | {"first_t": first_t})
 
     def spanning_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
-        """The grids that match `random_searches` in range and in number of settings."""
+        """Experiment 3's samples, with grids that reach both ends of each range."""
+        sides = _several("set_sizes", self._few(set_sizes, [2, 4, 6], [8, 10]), least=2)
         return [
             trial._replace(experiment="grid", x=n**3, case=trial.case | spanning_sets(n))
-            for trial in self._fixed("3", sizes, {"folds": 1})
-            for n in self._few_sides(set_sizes)
+            for trial, n in self._by_side("3", sizes, sides)
+        ]
+
+    def random_searches(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
+        """As many random settings as each of `spanning_grids` has, from the same ranges."""
+        ranges = spanning_sets(2) | {"T": list(range(3, 22))}
+        return [
+            trial._replace(experiment="random", case=trial.case | ranges | {"n_settings": trial.x})
+            for trial in self.spanning_grids(sizes, set_sizes)
         ]
 
     def memory_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
         """Fewer of experiment 3's grids, since tracing the memory is slow."""
-        sides = [2, 6, 10] if self.profile == "quick" else [2, 6, 10, 20]
-        return self.experiment_3(sizes, sides if set_sizes is None else set_sizes)
+        return self.experiment_3(sizes, self._few(set_sizes, [2, 6, 10], [20]))
 
     def resampled(
         self, trials: list[Trial], n_seeds: int | None = None, held_out: int | None = None
     ) -> list[Trial]:
         """The same trials on several samples, each with further documents held out."""
-        n_seeds = _whole("n_seeds", self._own("seeds", n_seeds), least=2)
-        more = {
-            "seeds": list(range(self.seed, self.seed + n_seeds)),
-            "held_out": _whole("held_out", self._own("held_out", held_out)),
-        }
+        seeds = range(self.seed, self.seed + _whole("n_seeds", self._own("n_seeds", n_seeds), 2))
+        more = {"seeds": [*seeds], "held_out": _whole("held_out", self._own("held_out", held_out))}
         return [trial._replace(case=trial.case | more) for trial in trials]
 
-    @property
-    def _scale(self) -> str:
-        return "quick" if self.profile == "quick" else "paper"
+    def _own(self, name: str, given: Any = None) -> Any:
+        return (_QUICK if self.profile == "quick" else _PAPER)[name] if given is None else given
 
-    def _own(self, name: str, given: Any) -> Any:
-        return _PROFILE[self._scale][name] if given is None else given
-
-    def _few_sides(self, given: Sizes) -> list[int]:
-        return _several("set_sizes", _FEW_SIDES[self._scale] if given is None else given, least=2)
+    def _few(self, given: Sizes, quick: list[int], more: list[int]) -> Sizes:
+        return given if given is not None else quick if self.profile == "quick" else quick + more
 
     def _by_size(self, experiment: str, sizes: Sizes, case: dict[str, Any]) -> list[Trial]:
-        defaults = zip(self.datasets.items(), _SIZES[self._scale][experiment], strict=True)
+        defaults = zip(self.datasets.items(), self._own(experiment), strict=True)
         used = {documents: (dataset, own) for (documents, dataset), own in defaults if own}
         known = [dataset for dataset, _ in used.values()]
         if not isinstance(sizes, Mapping):
@@ -223,25 +195,23 @@ class Design:
         if unknown := sizes.keys() - set(known):
             raise ValueError(f"sizes names {', '.join(unknown)}, but this runs on {known}.")
         repeats = _whole("repeats", self._own("repeats", self.repeats))
-        case = case | {"seed": self.seed, "threads": self.threads, "repeats": repeats}
+        case = {"folds": 1, "seed": self.seed, "threads": self.threads, "repeats": repeats} | case
         return [
             Trial(experiment, documents, size, {"dataset": dataset, "size": size} | case)
             for documents, (dataset, own) in used.items()
             for size in _several("sizes", sizes.get(dataset, own))
         ]
 
-    def _fixed(self, experiment: str, sizes: Sizes, case: dict[str, Any]) -> list[Trial]:
-        trials = self._by_size(experiment, sizes, case)
+    def _by_side(self, experiment: str, sizes: Sizes, sides: Sizes) -> Iterable[tuple[Trial, int]]:
+        trials = self._by_size(experiment, sizes, {})
         if len(trials) > len(self.datasets):
             raise ValueError("This experiment takes one size for each data set.")
-        return trials
+        return product(trials, _several("set_sizes", self._own("sides", sides)))
 
 
 def _given(default: dict[str, list], K: Values, B: Values, T: Values) -> dict[str, Any]:
-    grid = dict(default)
-    for name, values in {"K": K, "B": B, "T": T}.items():
-        if values is not None:
-            grid[name] = _listed(name, values)
+    given = {"K": K, "B": B, "T": T}
+    grid = default | {name: _listed(name, v) for name, v in given.items() if v is not None}
     check_sets(**grid)
     K, B, T = (list(dict.fromkeys(values)) for values in grid.values())
     return {"K": [float(k) for k in K], "B": [float(b) for b in B], "T": [int(t) for t in T]}

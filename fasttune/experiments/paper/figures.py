@@ -5,14 +5,12 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from fasttune.experiments.paper.tables import methods, speed_up, time_reduction
 from fasttune.report.theme import COLORS, one_legend, palette
 
-_PANEL = (4.2, 2.8)
 _DOCUMENT_COLORS = {"long": COLORS["red"], "short": COLORS["sky"]}
 _VARIED = {"2-1": "|K|", "2-2": "|B|", "2-3": "|T|"}
 _MARKERS = {"Conventional": "o", "Fast Tuning": "s", "Two-step": "D"}
@@ -20,45 +18,36 @@ _MARKERS = {"Conventional": "o", "Fast Tuning": "s", "Two-step": "D"}
 
 def plot_times(ours: pd.DataFrame, published: pd.DataFrame | None, varied: str) -> Figure:
     """Figures 3, 5, 6 and 8: a panel for each corpus, on a logarithmic scale."""
-    sources = {"measured here": ours} | ({} if published is None else {"published": published})
-    figure, axes = _panels(len(sources), ours["documents"].nunique())
-    for row, (source, times) in zip(axes, sources.items(), strict=True):
-        for ax, (_, part) in zip(row, times.groupby("documents"), strict=True):
-            _draw_times(ax, part, source, varied)
-            _logarithmic(ax, "y")
+    times = _with_sources(ours, published)
+    figure, panels = _panels(times, ["source", "documents"], ours["documents"].nunique())
+    for ax, part in panels:
+        _draw_times(ax, part, varied)
+        _logarithmic(ax, "y")
     return _with_legend(figure)
 
 
 def plot_parts(ours: pd.DataFrame, published: pd.DataFrame) -> Figure:
     """Figure 4: a column for each part of experiment 2, on a linear scale."""
-    figure, axes = _panels(4, 3, (3.4, 2.3), sharey="row")
-    for rows, (source, times) in zip(
-        (axes[:2], axes[2:]), {"measured here": ours, "published": published}.items(), strict=True
-    ):
-        parts = times.groupby(["documents", "experiment"])
-        for ax, ((_, experiment), part) in zip(rows.flat, parts, strict=True):
-            _draw_times(ax, part, source, f"{_VARIED[experiment]} (experiment {experiment})")
-    for ax in axes[:, 1:].flat:
-        ax.set_ylabel("")
+    by = ["source", "documents", "experiment"]
+    figure, panels = _panels(_with_sources(ours, published), by, 3, (3.4, 2.3), sharey="row")
+    for ax, part in panels:
+        experiment = part["experiment"].iloc[0]
+        _draw_times(ax, part, f"{_VARIED[experiment]} (experiment {experiment})")
+        ax.yaxis.label.set_visible(experiment == "2-1")
     return _with_legend(figure)
 
 
 def plot_factors(ours: pd.DataFrame, published: pd.DataFrame, varied: str) -> Figure:
     """Figure 7."""
-    figure, (axes,) = _panels(1, 2, (4.2, 3.5))
-    factors = [
-        ("(a) Speed-up", "SU (×)", speed_up),
-        ("(b) Time reduction", "TR (%)", time_reduction),
-    ]
-    for ax, (title, unit, factor) in zip(axes, factors, strict=True):
-        for source, times, style in (
-            ("measured here", ours, "o-"),
-            ("published", published, "x--"),
-        ):
-            for (documents, corpus), part in times.groupby(["documents", "corpus"]):
-                color, label = _DOCUMENT_COLORS[documents], f"{corpus}, {source}"
-                ax.plot(part["x"], factor(part), style, color=color, label=label)
-        _label(ax, title, varied, unit)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(8.4, 3.8))
+    lines = _with_sources(ours, published).groupby(["source", "documents"])
+    for (source, documents), part in lines:
+        style = "x--" if source == "published" else "o-"
+        look = {"color": _DOCUMENT_COLORS[documents], "label": part["title"].iloc[0]}
+        left.plot(part["x"], speed_up(part), style, **look)
+        right.plot(part["x"], time_reduction(part), style, **look)
+    _label(left, "(a) Speed-up", varied, "SU (×)")
+    _label(right, "(b) Time reduction", varied, "TR (%)")
     return _with_legend(figure, columns=2)
 
 
@@ -66,38 +55,32 @@ def plot_two_steps(
     times: pd.DataFrame, choices: pd.DataFrame, their_times: pd.DataFrame, theirs: pd.DataFrame
 ) -> Figure:
     """Figure 9, from tables of times and of choices."""
-    figure, axes = _panels(2, 2)
-    sources = {"measured here": (times, choices), "published": (their_times, theirs)}
-    for (left, right), (source, (seconds, chosen)) in zip(axes, sources.items(), strict=True):
+    figure, axes = plt.subplots(2, 2, figsize=(8.4, 5.9))
+    sources = _with_sources(times, their_times).groupby("source")
+    for (left, right), (_, part), chosen in zip(axes, sources, (choices, theirs), strict=True):
         scores = chosen.pivot(index="x", columns="method", values="f1").reset_index()
-        _draw_lines(left, scores, ["Fast Tuning", "Two-step"])
-        _label(
-            left, f"(a) {chosen['corpus'].iloc[0]}, {source}", "documents", "validation macro F1"
-        )
-        _draw_times(right, seconds, source, "documents")
-        right.set_title(f"(b) {right.get_title()}")
+        _draw_lines(left, scores[["x", "Fast Tuning", "Two-step"]])
+        _label(left, f"(a) {part['title'].iloc[0]}", "documents", "validation macro F1")
+        _draw_times(right, part.assign(title="(b) " + part["title"]), "documents")
         _logarithmic(right, "y")
     return _with_legend(figure)
 
 
 def plot_predictions(predictions: pd.DataFrame, varied: str) -> Figure:
     """The measured speed-up and Table 7's, against what varies."""
-    figure, (axes,) = _panels(1, predictions["documents"].nunique(), (4.6, 3.3), sharey=True)
-    styles = dict(zip(predictions.columns[4:], [":", "--", "s-", "o-"], strict=False))
-    for ax, ((_, corpus), part) in zip(
-        axes, predictions.groupby(["documents", "corpus"]), strict=True
-    ):
-        for name, style in styles.items():
-            color = {"s-": COLORS["blue"], "o-": COLORS["sky"]}.get(style, ".35")
+    figure, panels = _panels(predictions, ["documents"], size=(4.6, 3.3), sharey=True)
+    styles = {":": ".35", "--": ".35", "s-": COLORS["blue"], "o-": COLORS["sky"]}
+    for ax, part in panels:
+        for name, (style, color) in zip(methods(part), styles.items(), strict=False):
             ax.plot(part["x"], part[name], style, color=color, label=name)
-        _label(ax, corpus, varied, "speed-up of Fast Tuning (×)")
-    axes[0].set_ylim(bottom=0)
-    return _with_legend(figure, columns=2 * len(axes))
+        _label(ax, part["corpus"].iloc[0], varied, "speed-up of Fast Tuning (×)")
+    ax.set_ylim(bottom=0)
+    return _with_legend(figure, columns=2 * len(panels))
 
 
 def plot_agreement(predictions: pd.DataFrame) -> Figure:
     """Each trial's measured speed-up against the one that Table 7 predicts."""
-    figure, (axes,) = _panels(1, 2, (4.2, 3.9), sharex=True, sharey=True)
+    figure, axes = plt.subplots(1, 2, figsize=(8.4, 4.2), sharex=True, sharey=True)
     for ax, model in zip(axes, predictions.filter(like="Table 7"), strict=True):
         for (documents, corpus), part in predictions.groupby(["documents", "corpus"]):
             color = _DOCUMENT_COLORS[documents]
@@ -109,12 +92,11 @@ def plot_agreement(predictions: pd.DataFrame) -> Figure:
 
 def plot_leads(leads: pd.DataFrame, varied: str, lead: str) -> Figure:
     """A table from `advantage`, by corpus and x, with its intervals."""
-    corpora = leads.index.unique("corpus")
-    figure, (axes,) = _panels(1, len(corpora), (4.6, 3.3), sharey=True)
-    for ax, corpus in zip(axes, corpora, strict=True):
+    figure, panels = _panels(leads, ["corpus"], size=(4.6, 3.3), sharey=True)
+    for ax, part in panels:
+        corpus, x = part.index[0][0], part.index.get_level_values(-1)
         for side, color in {"validation": COLORS["grey"], "held out": COLORS["red"]}.items():
-            part = leads.loc[corpus, side]
-            ax.errorbar(part.index, part["lead"], part["±"], fmt="o-", color=color, label=side)
+            ax.errorbar(x, part[side, "lead"], part[side, "±"], fmt="o-", color=color, label=side)
         ax.axhline(0, color=".15", linewidth=0.8)
         _label(ax, corpus, varied, f"{lead} (F1 points)")
     return _with_legend(figure)
@@ -122,32 +104,40 @@ def plot_leads(leads: pd.DataFrame, varied: str, lead: str) -> Figure:
 
 def plot_memory(rows: pd.DataFrame) -> Figure:
     """Each method's peak against the size of the grid."""
-    figure, (axes,) = _panels(1, rows["documents"].nunique(), (4.2, 3.3), sharey=True)
-    for ax, ((_, corpus), part) in zip(axes, rows.groupby(["documents", "corpus"]), strict=True):
-        peaks = part.pivot(index="x", columns="method", values="peak_bytes") / 1e6
-        _draw_lines(
-            ax, peaks.set_axis(peaks.index**3).reset_index(), part["method"].unique().tolist()
-        )
-        _label(ax, corpus, "settings in the grid", "peak memory (MB)")
+    figure, panels = _panels(rows.assign(x=rows["x"] ** 3), ["documents"], sharey=True)
+    for ax, part in panels:
+        peaks = part.pivot_table("peak_bytes", "x", "method", sort=False) / 1e6
+        _draw_lines(ax, peaks.reset_index())
+        _label(ax, part["corpus"].iloc[0], "settings in the grid", "peak memory (MB)")
         _logarithmic(ax, "xy")
     return _with_legend(figure)
 
 
-def _panels(rows: int, columns: int, size: tuple[float, float] = _PANEL, **sharing: Any) -> Any:
+def _with_sources(ours: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataFrame:
+    times = pd.concat({"measured here": ours, "published": published}, names=["source"])
+    times = times.reset_index("source")
+    return times.assign(title=times["corpus"] + ", " + times["source"])
+
+
+def _panels(
+    table: pd.DataFrame, by: list[str], columns: int = 0, size: tuple = (4.2, 2.9), **sharing: Any
+) -> tuple[Figure, list[tuple[Any, pd.DataFrame]]]:
+    """A panel for each group of rows, by default side by side."""
+    parts = [part for _, part in table.groupby(by)]
+    rows, columns = len(parts) // (columns or len(parts)), columns or len(parts)
     inches = (size[0] * columns, size[1] * rows + 0.3)
-    return plt.subplots(rows, columns, figsize=inches, squeeze=False, **sharing)
+    figure, axes = plt.subplots(rows, columns, figsize=inches, squeeze=False, **sharing)
+    return figure, list(zip(axes.flat, parts, strict=True))
 
 
-def _draw_times(ax: Any, times: pd.DataFrame, source: str, varied: str) -> None:
-    _draw_lines(ax, times, methods(times))
-    _label(ax, f"{times['corpus'].iloc[0]}, {source}", varied, "tuning time (s)")
+def _draw_times(ax: Any, times: pd.DataFrame, varied: str) -> None:
+    _draw_lines(ax, times.select_dtypes("number").dropna(axis="columns", how="all"))
+    _label(ax, times["title"].iloc[0], varied, "tuning time (s)")
 
 
-def _draw_lines(ax: Any, table: pd.DataFrame, names: list[str]) -> None:
-    for name, color in palette(names).items():
-        marker = _MARKERS.get(name, "^")
-        sns.lineplot(table, x="x", y=name, color=color, marker=marker, label=name, ax=ax)
-    ax.get_legend().remove()
+def _draw_lines(ax: Any, table: pd.DataFrame) -> None:
+    for name, color in palette(methods(table)).items():
+        ax.plot(table["x"], table[name], color=color, marker=_MARKERS.get(name, "^"), label=name)
 
 
 def _label(ax: Any, title: str, x: str, y: str) -> None:

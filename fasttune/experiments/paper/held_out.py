@@ -6,7 +6,7 @@ import numpy as np
 
 from fasttune import core
 from fasttune.experiments.paper.samples import Sample, draw_sample
-from fasttune.experiments.paper.searches import grid_search, look_up, random_search, scores_of
+from fasttune.experiments.paper.searches import best_within, grid_search, random_search, scores_of
 from fasttune.text.tasks import make_tasks
 
 UNTUNED = (1.2, 0.75, 5)
@@ -19,22 +19,15 @@ def full_grid_or_two_steps(
     rows = []
     for seed in seeds:
         sample = draw_sample(dataset, size, seed, held_out=held_out)
-        rows += _tested(sample, seed, _choices(sample, K, B, T, first_t))
+        scores = scores_of(grid_search(sample, K, B, sorted({*T, first_t})))
+        _, k, b, *_ = best_within(scores, K, B, [first_t])
+        choices = {
+            "Full grid": best_within(scores, K, B, T),
+            "Two-step": best_within(scores, [k], [b], T),
+            "Untuned": core.random_search(make_tasks(*sample)[0], [UNTUNED]),
+        }
+        rows += _tested(sample, seed, choices)
     return rows
-
-
-def _choices(sample: Sample, K: list, B: list, T: list, first_t: int) -> dict[str, core.Tuned]:
-    scores = scores_of(grid_search(sample, K, B, sorted({*T, first_t})))
-    (task,) = make_tasks(*sample)
-
-    def tuning(_: Any, K: list, B: list, T: list, n_threads: int = 1) -> core.Tuned:
-        return core.best_of(look_up(scores, K, B, T))
-
-    return {
-        "Full grid": tuning(task, K, B, T),
-        "Two-step": core.two_step_tuning(task, K, B, T, first_t=first_t, tuning=tuning),
-        "Untuned": core.random_search(task, [UNTUNED]),
-    }
 
 
 def grid_or_random(
@@ -44,11 +37,9 @@ def grid_or_random(
     rows, any_t = [], list(range(min(T), max(T) + 1))
     for seed in seeds:
         sample = draw_sample(dataset, size, seed, held_out=held_out)
-        on_grid = look_up(scores_of(grid_search(sample, K, B, T)), K, B, T)
-        drawn = scores_of(random_search(sample, K, B, any_t, len(on_grid), seed))
-        rows += _tested(
-            sample, seed, {"Grid": core.best_of(on_grid), "Random": core.best_of(drawn)}
-        )
+        grid = best_within(scores_of(grid_search(sample, K, B, T)), K, B, T)
+        drawn = scores_of(random_search(sample, K, B, any_t, len(grid.scores), seed))
+        rows += _tested(sample, seed, {"Grid": grid, "Random": core.best_of(drawn)})
     return rows
 
 

@@ -20,7 +20,8 @@ from fasttune.experiments.paper.samples import MADE_UP
 from fasttune.experiments.paper.timings import time_algorithms, time_search
 from fasttune.experiments.store import Store, Study, case_id
 
-_TINY = {"dataset": MADE_UP, "size": 100, "K": [0.3, 2.0], "B": [0.0, 0.8], "T": [2, 5]}
+_TINY: dict[str, Any] = {"dataset": MADE_UP, "size": 100}
+_TINY |= {"K": [0.3, 2.0], "B": [0.0, 0.8], "T": [2, 5]}
 
 
 def _untimed(function: Any, *variants: dict[str, Any]) -> list:
@@ -71,8 +72,8 @@ def timing_rows(store: Store, trials: list[Trial]) -> pd.DataFrame:
 
 def as_times(rows: pd.DataFrame) -> pd.DataFrame:
     """A table of times from `timing_rows`."""
-    times = rows.pivot(index=KEYS, columns="method", values="seconds")
-    return times[rows["method"].unique()].rename_axis(columns=None).reset_index()
+    times = rows.pivot_table("seconds", KEYS, "method", sort=False)
+    return times.sort_index().rename_axis(columns=None).reset_index()
 
 
 def cost_rows(store: Store, trials: list[Trial]) -> pd.DataFrame:

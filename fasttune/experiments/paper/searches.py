@@ -4,7 +4,7 @@ from itertools import product
 from statistics import fmean
 from typing import Any
 
-from fasttune.core import Setting
+from fasttune.core import Setting, Tuned, best_of
 from fasttune.experiments.paper.samples import Sample, random_space
 from fasttune.search.cv import FastGridSearchCV, FastRandomizedSearchCV
 from fasttune.text.classifier import BM25KNNClassifier
@@ -40,6 +40,6 @@ def scores_of(search: Any) -> Scores:
     return dict(zip(settings, map(fmean, zip(*by_split, strict=True)), strict=True))
 
 
-def look_up(scores: Scores, K: list, B: list, T: list) -> Scores:
-    """Some of the scores, in the paper's order of k, b and t."""
-    return {setting: scores[setting] for setting in product(K, B, T)}
+def best_within(scores: Scores, K: list, B: list, T: list) -> Tuned:
+    """What the paper's tuning would choose from these sets, whose scores are known."""
+    return best_of({setting: scores[setting] for setting in product(K, B, T)})

@@ -58,9 +58,8 @@ def time_table(
             ratios[f"SU of {search}"] = times[baseline] / times[search]
         return table.add_suffix(" (s)").assign(**ratios)
 
-    table = pd.concat([side(ours)], axis="columns", keys=_SOURCES[:1])
-    if published is not None:
-        table = table.join(pd.concat([side(published)], axis="columns", keys=_SOURCES[1:]))
+    sides = {_SOURCES[0]: side(ours), _SOURCES[1]: None if published is None else side(published)}
+    table = pd.concat(sides, axis="columns").loc[side(ours).index]
     ratios = [column for column in table if not column[1].endswith("(s)")]
     names, blocks = _corpus_names(ours, published), {}
     for documents, block in table.groupby("documents"):
