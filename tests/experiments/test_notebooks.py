@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import socket
 import subprocess
 import sys
 from functools import partial
@@ -35,9 +36,15 @@ def code_cells(notebook):
 
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
-    """As on a user's machine: no data set is at hand, and figures are shown inline."""
+    """No data set is at hand, a download stops at a closed local port, and figures show inline."""
     own = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
-    return own | {"FASTTUNE_DATA": str(tmp_path_factory.mktemp("no-data"))}
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = {
+            "https_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "no_proxy": "127.0.0.1",
+        }
+        yield own | proxy | {"FASTTUNE_DATA": str(tmp_path_factory.mktemp("no-data"))}
 
 
 class SharedKernel(KernelManager):

@@ -164,8 +164,9 @@ class Design:
         """As many random settings as each of `spanning_grids` has, from the same ranges."""
         ranges = spanning_sets(2) | {"T": list(range(3, 22))}
         return [
-            trial._replace(experiment="random", case=trial.case | ranges | {"n_settings": trial.x})
+            trial._replace(experiment="random", case=case | ranges | {"n_settings": trial.x})
             for trial in self.spanning_grids(sizes, set_sizes)
+            for case in [{name: value for name, value in trial.case.items() if name != "folds"}]
         ]
 
     def memory_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
