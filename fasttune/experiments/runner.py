@@ -101,7 +101,9 @@ def _execute(source: Path, target: Path, parameters: dict[str, Any]) -> Any:
     plain = json.loads(json.dumps(parameters, default=_as_plain))
     config = Config({"KernelManager": {"transport_encryption": "auto"}})  # Else each kernel warns.
     try:
-        return papermill.execute_notebook(source, target, plain, progress_bar=False, config=config)
+        return papermill.execute_notebook(
+            source, target, plain, progress_bar=False, config=config, coalesce_streams=True
+        )
     except papermill.PapermillExecutionError as error:
         raise ValueError(
             f"{short_name(source)} stopped with {error.ename}: {error.evalue} (see {target})"
