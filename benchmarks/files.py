@@ -1,51 +1,46 @@
-"""Reading, writing, saving and loading beside their peers. docs/benchmarks.md has the figures.
+"""Reading and writing each format beside pandas. docs/benchmarks.md has the figures.
 
-python benchmarks/files.py [--only read type write models] [--rows 1000 200000]
+    python benchmarks/files.py [--rows 1000 200000]
 
-The data are generated. Each ratio of times is the peer's ÷ ours.
+The data are generated. Each ratio of times is the peer's ÷ ours, so 0.5 is twice the peer's time.
 """
 
 import argparse
-import pickle
 import tempfile
+import tracemalloc
+from collections import deque
 from functools import partial
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
 from scipy.io import arff
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
 from timing import best_times, describe_machine, report
 
-from fasttune import BM25KNNClassifier, C45Classifier, load_model, save_model
-from fasttune.files.reading import read_table
+from fasttune.files.reading import BATCH_ROWS, read_batches, read_table
 from fasttune.files.writing import write_table
 from fasttune.tables.columns import Columns
 
-SLOW_FORMAT_ROWS = 20_000
-WRITERS = {
-    "csv": lambda frame, path: frame.to_csv(path, index=False),
-    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
-    "parquet": lambda frame, path: frame.to_parquet(path),
-    "xlsx": lambda frame, path: frame.to_excel(path, index=False, engine="xlsxwriter"),
-}
-READERS = {
-    "csv": {"pandas": pd.read_csv, "pyarrow": csv.read_csv},
-    "jsonl": {"pandas": partial(pd.read_json, lines=True)},
-    "parquet": {"pandas": pd.read_parquet},
-    "xlsx": {"pandas on calamine": partial(pd.read_excel, engine="calamine")},
+MOST_ROWS = {"jsonl": 50_000, "xlsx": 5000, "arff": 20_000}  # to keep the slow formats brief
+PANDAS = {
+    "csv": (pd.read_csv, partial(pd.DataFrame.to_csv, index=False)),
+    "jsonl": (
+        partial(pd.read_json, lines=True),
+        partial(pd.DataFrame.to_json, orient="records", lines=True),
+    ),
+    "parquet": (pd.read_parquet, pd.DataFrame.to_parquet),
+    "xlsx": (
+        partial(pd.read_excel, engine="calamine"),
+        partial(pd.DataFrame.to_excel, index=False, engine="xlsxwriter"),
+    ),
 }
 
 
 def tickets(rows):
+    """Twenty words each. About half hold a comma, and so need quotes."""
     random = np.random.default_rng(0)
-    words = np.array([f"word{i}" for i in range(30_000)], dtype=object)
+    words = np.array([f"word{i}{',' * (i == 4)}" for i in range(30_000)], dtype=object)
     texts = [" ".join(row) for row in words[random.zipf(1.2, (rows, 20)) % len(words)]]
     labels = random.choice(["billing", "account", "delivery"], rows)
     return pd.DataFrame({"id": range(rows), "text": texts, "label": labels})
@@ -58,91 +53,85 @@ def customers(rows):
     return pd.DataFrame(numbers | kinds | {"label": np.where(numbers["amount0"] > 0, "yes", "no")})
 
 
-def compare(name, ours, peers):
-    for first_call in ours, *peers.values():  # It may import something.
-        first_call()
-    mine, *theirs = best_times(ours, *peers.values(), seconds=0.15)
-    for peer, seconds in zip(peers, theirs, strict=True):
-        report(name, f"{peer} {seconds:.3g} s ÷ {mine:.3g} s", seconds / mine)
+def compare(name, theirs, ours, peer="pandas", **target):
+    slow, fast = best_times(theirs, ours, seconds=0.2)
+    report(name, f"{peer} {slow:.3g} s ÷ {fast:.3g} s", slow / fast, **target or {"goal": 0.5})
 
 
-def in_each_format(folder, rows):
-    frame = tickets(rows)
-    for suffix in WRITERS:
-        part = frame.head(SLOW_FORMAT_ROWS) if suffix == "xlsx" else frame
-        yield f"{len(part):,} texts, {suffix}", part, suffix, folder / f"tickets.{suffix}"
+def read_and_write(path, frame, name):
+    suffix = path.suffix[1:]
+    read, write = PANDAS[suffix]
+    compare(f"Write {name}", partial(write, frame, path), partial(write_table, frame, path))
+    write(frame, path)
+    target = {"must": 0.5} if suffix == "csv" else {}
+    compare(f"Read {name}", partial(read, path), partial(read_table, path), **target)
 
 
-def read(folder, rows):
-    for name, frame, suffix, path in in_each_format(folder, rows):
-        WRITERS[suffix](frame, path)
-        peers = {peer: partial(reader, path) for peer, reader in READERS[suffix].items()}
-        compare(f"Read {name}", partial(read_table, path), peers)
+def csv_in_other_ways(path, name):
+    def their_batches():
+        with pd.read_csv(path, chunksize=BATCH_ROWS) as batches:
+            deque(batches, 0)
+
+    def typed():
+        cells = read_table(path)
+        return Columns.infer(cells).read(cells)
+
+    compare(
+        f"Read {name}, in batches", their_batches, lambda: deque(read_batches(path), 0), must=0.5
+    )
+    compare(f"Read and type {name}", partial(pd.read_csv, path), typed)
 
 
-def typed(path):
-    table = read_table(path)
-    del table.frame["label"]
-    return Columns.infer(table).read(table)
+def peak_bytes(path):
+    """Python's peak and Arrow's, while the file is read in batches."""
+    tracemalloc.start()
+    before = pa.total_allocated_bytes()
+    arrow = max(pa.total_allocated_bytes() - before for _ in read_batches(path))
+    python = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return arrow + python
 
 
-def type_columns(folder, rows):
-    frame, path = customers(rows), folder / "customers.csv"
-    frame.to_csv(path, index=False)
-    peers = {peer: partial(reader, path) for peer, reader in READERS["csv"].items()}
-    compare(f"Read and type {rows:,} × 10 cells, csv", partial(typed, path), peers)
-    frame, path = frame.head(SLOW_FORMAT_ROWS), folder / "customers.arff"
+def memory(path):
+    write_table(frame := tickets(50_000), path)
+    short = peak_bytes(path)
+    write_table([frame] * 8, path)
+    long = peak_bytes(path)
+    detail = f"{long / 1e6:.0f} MB ÷ {short / 1e6:.0f} MB"
+    name = "Memory for batches, 400,000 texts ÷ 50,000"
+    report(name, detail, long / short, must=1.25, lower_is_better=True)
+
+
+def read_arff(path, frame):
     header = "".join(
         f"@attribute {name} {'numeric' if 'amount' in name else '{north,south,east,yes,no}'}\n"
         for name in frame
     )
     path.write_text(f"@relation r\n{header}@data\n{frame.to_csv(index=False, header=False)}")
-    peers = {"SciPy": partial(arff.loadarff, path)}
-    compare(f"Read {len(frame):,} × 10 cells, arff", partial(read_table, path), peers)
+    name = f"Read {len(frame):,} rows of ten columns, arff"
+    compare(name, partial(arff.loadarff, path), partial(read_table, path), "SciPy")
 
 
-def write(folder, rows):
-    for name, frame, suffix, path in in_each_format(folder, rows):
-        peers = {"pandas": partial(WRITERS[suffix], frame, path)}
-        compare(f"Write {name}", partial(write_table, frame, path), peers)
-
-
-def models(folder, rows):
-    texts, table = tickets(rows), customers(min(rows, 5000))
-    numbers, labels = table.select_dtypes("number"), texts["label"].head(len(table))
-    fitted = {
-        f"BM25-kNN, {rows:,} texts": BM25KNNClassifier().fit(texts["text"], texts["label"]),
-        f"C4.5, {len(table):,} rows": C45Classifier().fit(table, labels),
-        f"100 trees, {len(table):,} rows": RandomForestClassifier().fit(numbers, labels),
-        f"TF-IDF and naive Bayes, {len(table):,} texts": make_pipeline(
-            TfidfVectorizer(), MultinomialNB()
-        ).fit(texts["text"].head(len(table)), labels),
-    }
-    ours, pickled, dumped = (folder / name for name in ("m.fasttune", "m.pickle", "m.joblib"))
-    for name, model in fitted.items():
-        peers = {
-            "pickle": lambda model=model: pickled.write_bytes(pickle.dumps(model)),
-            "joblib": partial(joblib.dump, model, dumped),
-        }
-        compare(f"Save {name}", partial(save_model, model, ours), peers)
-        peers = {
-            "pickle": lambda: pickle.loads(pickled.read_bytes()),
-            "joblib": partial(joblib.load, dumped),
-        }
-        compare(f"Load {name}", partial(load_model, ours), peers)
-        size = ours.stat().st_size
-        report(f"Size of {name}", f"{size / 1e6:.2f} MB ÷ pickle's", size / pickled.stat().st_size)
+def main(folder, sizes):
+    for suffix, (read, write) in PANDAS.items():  # First calls import things.
+        write(tickets(10), path := folder / f"table.{suffix}")
+        write_table(read(path), path)
+        read_table(path)
+    for n_rows in sizes:
+        tables = {"texts": tickets(n_rows), "rows of ten columns": customers(n_rows)}
+        for suffix in PANDAS:
+            for kind, frame in tables.items():
+                part, path = frame.head(MOST_ROWS.get(suffix, n_rows)), folder / f"table.{suffix}"
+                read_and_write(path, part, name := f"{len(part):,} {kind}, {suffix}")
+                if suffix == "csv":
+                    csv_in_other_ways(path, name)
+        read_arff(folder / "table.arff", customers(min(n_rows, MOST_ROWS["arff"])))
+    memory(folder / "table.csv")
 
 
 if __name__ == "__main__":
-    parts = {"read": read, "type": type_columns, "write": write, "models": models}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 200_000])
-    options = parser.parse_args()
-    describe_machine("pandas", "pyarrow", "scikit-learn", "skops")
-    pa.set_cpu_count(1)
+    describe_machine("pandas", "pyarrow", "python-calamine", "xlsxwriter")
     with tempfile.TemporaryDirectory() as scratch:
-        for part in options.only:
-            for n_rows in options.rows:
-                parts[part](Path(scratch), n_rows)
+        main(Path(scratch), parser.parse_args().rows)

@@ -12,7 +12,6 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import files
 import optuna
 import pandas as pd
 import startup
@@ -245,13 +244,6 @@ def reporting():
             compare(f"Report, {n_rows:,}", "seaborn", theirs, ours)
 
 
-def reading_and_saving():
-    with tempfile.TemporaryDirectory() as folder:
-        for part in files.read, files.type_columns, files.write, files.models:
-            for n_rows in SMALL, 200_000:
-                part(Path(folder), n_rows)
-
-
 def start_up():
     startup.main()
 
@@ -266,7 +258,7 @@ def warm_up():
 
 if __name__ == "__main__":
     every = [tokenising, classifier, counted, uncounted, c45, bandit, commands, selecting]
-    parts = {part.__name__: part for part in [*every, reporting, reading_and_saving, start_up]}
+    parts = {part.__name__: part for part in [*every, reporting, start_up]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or parts

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from fasttune.commands.confidence import confidence, label_rows, reads_texts
 from fasttune.commands.paths import refuse_to_replace
 from fasttune.commands.stopwatch import stopwatch, wait_for
 from fasttune.files.reading import read_batches
-from fasttune.files.writing import open_writer
+from fasttune.files.writing import write_table
 from fasttune.persistence import FILE_NAME, load_with_extras
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
@@ -74,14 +74,19 @@ def predict_file(
     notes: list[str] = []
     # Rows on the screen show the progress themselves.
     show = False if out is None and sys.stdout.isatty() else None
-    with open_writer(out) as write, stopwatch("Labelling", _COUNTER, show) as counter:
+
+    def labelled(counter: Any) -> Iterator[pd.DataFrame]:
+        nonlocal columns, n_rows, n_unrelated, notes
         for batch in read_batches(data, encoding, sheet, columns.names if columns else text):
             columns = columns or Columns.of_texts(choose_texts(batch, text))
             added = wait_for(counter, labeller, _inputs(columns, batch), explain)
-            write(_beside(batch, added))
+            yield _beside(batch, added)
             n_rows, notes = n_rows + len(batch), batch.notes
             n_unrelated += np.sum(added.get(UNRELATED, 0))
             counter.update(len(batch))
+
+    with stopwatch("Labelling", _COUNTER, show) as counter:
+        write_table(labelled(counter), out)
     if labeller.extras.get("confidence") is None:
         notes.append("This model has no calibration: confidence is its own probability.")
     if n_unrelated:

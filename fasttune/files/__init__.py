@@ -1,1 +1,1 @@
-"""Users' tables in, predictions out, saved models and named data sets."""
+"""Users' files in and out, and the named data sets."""

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fasttune.files.opening import AnyPath, as_text_stream, lines_of, naming, open_bytes
+from fasttune.files.opening import AnyPath, as_text_stream, in_batches, lines_of, naming, open_bytes
 from fasttune.tables.cells import Cells, SparseColumns
 
 # A sparse file with no more attributes than this is read like a dense one.
@@ -27,7 +27,7 @@ _JAVA_DATE_PARTS = {
     "a": "%p", "EEE": "%a", "Z": "%z", "X": "%z", "XXX": "%z", "z": "%Z",
 }  # fmt: skip
 
-Line = tuple[int, str]
+type Line = tuple[int, str]
 
 
 class Attribute(NamedTuple):
@@ -60,8 +60,7 @@ def arff_batches(stream: TextIO, size: int | None) -> Iterator[Cells]:
     if first is None:
         raise ValueError("it has a header but no rows after @data")
     wide = first[1].startswith("{") and len(attributes) > MAX_DENSE_ATTRIBUTES
-    lines = chain([first], lines)
-    while batch := list(islice(lines, size)):
+    for batch in in_batches(chain([first], lines), size):
         table = (_sparse_table if wide else _dense_table)(batch, attributes)
         if attributes[-1].kind == "nominal":
             table.usual_label = attributes[-1].name
@@ -169,14 +168,14 @@ def _dense_row(line: Line, attributes: list[Attribute]) -> list[str]:
     return row
 
 
-def _dense_table(lines: list[Line], attributes: list[Attribute]) -> Cells:
+def _dense_table(lines: Sequence[Line], attributes: list[Attribute]) -> Cells:
     numbers = np.array([number for number, _ in lines])
     cells = np.array([_dense_row(line, attributes) for line in lines], dtype=object)
     columns = {a.name: _column(cells[:, i], a, numbers) for i, a in enumerate(attributes)}
     return Cells(pd.DataFrame(columns, index=numbers))
 
 
-def _sparse_table(lines: list[Line], attributes: list[Attribute]) -> Cells:
+def _sparse_table(lines: Sequence[Line], attributes: list[Attribute]) -> Cells:
     numbers = np.array([number for number, _ in lines])
     entries = [_sparse_entries(line, len(attributes)) for line in lines]
     rows = np.repeat(np.arange(len(lines), dtype=np.int32), [len(v) for _, v in entries])

@@ -1,114 +1,123 @@
-"""CSV and its kin. CleverCSV finds the separator, and the standard library parses."""
+"""CSV and its kin.
 
-import csv
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Any, TextIO
+Arrow reads each block of well-formed rows. It would take a cut-off quote without a word and knows
+no line numbers, so any other block is read a row at a time, to mend its fault or to name the line.
+"""
 
-from fasttune.files.grid import Row
-from fasttune.files.opening import MAX_LINE_CHARACTERS, lines_of
-from fasttune.tables.names import name_key
+from collections.abc import Iterator
+from typing import TextIO
 
-_SEPARATORS = ",;\t|"
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 30_000
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-
-def delimited_rows(stream: TextIO, expected: Sequence[str]) -> Iterator[Row]:
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
-    lines = lines_of(stream)
-    head = _sample(lines)
-    text = "".join(head)
-    if len(re.findall("[\0-\x08]", text)) > max(3, len(text) / 50) or "\0" in text[:2]:
-        raise ValueError("it is a binary file, or UTF-16 text that needs --encoding utf-16-le")
-    if re.match(r"\s*<(!doctype|html|\?xml)", text, re.IGNORECASE):
-        raise ValueError("it is a web page or XML, not a table; save it as CSV or .xlsx")
-    hint = re.match(r'"?sep=(.)"?\s*\n', text.replace("\r", "\n"))
-    separator = hint[1] if hint else _separator(head, expected)
-    dialect: dict[str, Any] = {"delimiter": separator, "strict": True}
-    if separator == "\t" and stream.seekable():
-        if _quotes_are_text(stream):
-            dialect["quoting"] = csv.QUOTE_NONE
-        lines, head = _from_start(stream), []
-    lines = chain(head, lines)
-    # Spaces belong to the cells, unless the header is padded with them too.
-    header = next((line for line in text.splitlines() if _splits(line, separator)), "")
-    dialect["skipinitialspace"] = header.count(separator) == header.count(separator + " ") > 0 or (
-        f'"{separator} "' in text
-    )
-    if header.endswith(" "):
-        lines = (line.rstrip("\r\n").rstrip(" ") + "\n" for line in lines)
-    rows = _parse(lines, dialect)
-    if hint:
-        next(rows)
-    return rows
+from fasttune.files.dialect import Dialect, detect_dialect
+from fasttune.files.header import Header, Row, find_header
+from fasttune.files.opening import ReadOptions
+from fasttune.files.row_parser import RowParser
+from fasttune.files.sheets import TEXT, frame_of, frame_of_rows, is_data, sheet_batches
+from fasttune.files.window import BLOCK_CHARACTERS
+from fasttune.tables.cells import Cells
 
 
-def _splits(line: str, separator: str) -> bool:
-    return separator in line.strip(separator + " ") and not line.startswith(("# ", "sep="))
+def delimited_batches(stream: TextIO, options: ReadOptions) -> Iterator[Cells]:
+    dialect = detect_dialect(stream, options.columns)
+    header = find_header(RowParser(stream, dialect).rows(), options.columns)
+    for cells in sheet_batches(_blocks(RowParser(stream, dialect), header), header, options):
+        cells.separator = dialect.separator
+        yield cells
 
 
-def _sample(lines: Iterator[str]) -> list[str]:
-    head, size = [], 0
-    for line in lines:
-        head.append(line)
-        size += len(line)
-        if len(head) >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and len(head) > 3):
-            break
-    return head
+def _blocks(parser: RowParser, header: Header) -> Iterator[pd.DataFrame]:
+    window, size = parser.window, BLOCK_CHARACTERS + 100 * len(header.names)
+    while parser.number < header.first_row - 1:
+        next(parser.rows())
+    while len(window.text) - window.position > size or window.read_on(size) or window.rest():
+        data = window.rest().encode()
+        end = _end_of_sound_rows(data, parser.dialect.separator)
+        if (table := _read_with_arrow(data[:end], parser.dialect, header)) is None:
+            yield frame_of_rows(list(_mended_rows(parser, header)), header.names)
+            continue
+        columns = [pd.arrays.ArrowStringArray(column, dtype=TEXT) for column in table.columns]
+        rows = pd.RangeIndex(parser.number + 1, parser.number + 1 + len(table))
+        window.position, parser.number = len(window.text) - len(data[end:].decode()), rows[-1]
+        yield frame_of(columns, header.names, rows)
 
 
-def _separator(head: list[str], expected: Sequence[str]) -> str:
-    lines = [line.rstrip("\r\n") for line in head if line.strip()]
-    if lines and [name_key(lines[0].strip('"'))] == [name_key(name) for name in expected]:
-        return "\x1f"  # one column, whose texts may hold anything
-    # Quoted text says nothing of the separator, and the sample may end in the middle of some.
-    quoted = rf'(?<![^\n{_SEPARATORS}]) ?"(?:[^"]|"")*+(?:"(?= *(?:[\n{_SEPARATORS}]|\Z))|\Z)'
-    sample = re.sub(quoted, "text", "\n".join(lines)).replace('"', "").replace("'", "")
-    sample = "\n".join(line[:_SAMPLE_CHARACTERS] for line in sample.replace("\\", "").split("\n"))
-    # The separator is in most lines. Usually that settles it, and spares an import.
-    rows = sample.split("\n")
-    likely = [mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) >= len(rows)]
-    likely = likely or [mark for mark in _SEPARATORS if mark in rows[0]]
-    if len(likely) < 2:
-        return likely[0] if likely else ","
-    from clevercsv import Detector
-
-    dialect = Detector().detect(sample, delimiters=likely)
-    return (dialect and dialect.delimiter) or likely[0]
-
-
-def _from_start(stream: TextIO) -> Iterator[str]:
-    stream.seek(0)
-    return lines_of(stream)
+def _end_of_sound_rows(data: bytes, separator: str) -> int:
+    """Where the last whole row ends; or 0, if some quote before that is out of place."""
+    line_end = b"\n" if b"\n" in data else b"\r"
+    end = data.rfind(line_end) + 1
+    if data.find(b'"', 0, end) < 0:
+        return end
+    codes, is_edge = np.frombuffer(data, np.uint8), np.zeros(256, bool)
+    is_edge[list(f'{separator}\r\n"'.encode())] = True
+    quotes = np.flatnonzero(codes[:end] == ord('"'))
+    # Quotes are only characters where none starts a cell. Index -1 gives the last line end.
+    before = codes[:end][quotes - 1 - (codes[:end][quotes - 1] == ord(" "))]
+    if not (is_edge[before] | (before == ord(" "))).any():
+        return end
+    while len(quotes) % 2:
+        end = data.rfind(line_end, 0, quotes[-1]) + 1
+        quotes = quotes[: quotes.searchsorted(end)]
+    # Otherwise they open and close in turn, each beside the edge of a cell or beside its double.
+    beside = codes[:end][np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    # A tab between two quotes may as well be a separator between two lone ones.
+    tabs = np.flatnonzero(codes[:end] == ord("\t")) if separator == "\t" else quotes[:0]
+    return end if is_edge[beside].all() and not (quotes.searchsorted(tabs) % 2).any() else 0
 
 
-def _quotes_are_text(stream: TextIO) -> bool:
-    """Many tab-separated files have no quoting: each line is a row, and a quote is a character."""
+def _read_with_arrow(data: bytes, dialect: Dialect, header: Header) -> pa.Table | None:
+    """The rows, or None if any of them needs a closer look."""
+    width = len(header.names)
+    # Arrow gives an empty line as many cells as any other, which could fill the memory.
+    if width > 100 and width * (data.count(b"\n") + data.count(b"\r")) > 4 * len(data):
+        return None
     try:
-        for _ in csv.reader(_from_start(stream), delimiter="\t", strict=True):
-            pass
-    except csv.Error:
-        tabs, quotes_all, last = set(), True, ""
-        for line in filter(str.strip, _from_start(stream)):
-            tabs.add(line.count("\t"))
-            quotes_all, last = quotes_all and '"' in line, line
-        cut_off = not last.endswith(("\n", "\r")) and last.count('"') % 2
-        return len(tabs) == 1 and not quotes_all and not cut_off
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=header.names),
+            csv.ParseOptions(
+                delimiter=dialect.separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            csv.ConvertOptions(check_utf8=False, default_column_type=pa.large_string()),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if dialect.padded:
+        table = pa.table([pc.utf8_trim(cells, " ") for cells in table.columns], header.names)
+    return table if _is_all_data(table, header) else None
+
+
+def _is_all_data(table: pa.Table, header: Header) -> bool:
+    """Whether it is certain that no row is blank, and that none repeats the header."""
+    suspects = None
+    pairs = zip(table.columns, header.cells, strict=True)
+    for cells, name in sorted(pairs, key=lambda pair: pair[0].get_total_buffer_size()):
+        values = pa.array(["", name.strip()], pa.large_string())
+        matches = pc.is_in(pc.utf8_trim_whitespace(cells), values)
+        suspects = matches if suspects is None else pc.and_(suspects, matches)
+        if not pc.any(suspects).as_py():
+            return True
     return False
 
 
-def _parse(lines: Iterable[str], dialect: dict[str, Any]) -> Iterator[Row]:
-    """Rows, each with the line on which it starts."""
-    reader, number = csv.reader(lines, **dialect), 1
-    try:
-        for cells in reader:
+def _mended_rows(parser: RowParser, header: Header) -> Iterator[Row]:
+    """The rows of data, up to the one that makes the window move."""
+    text, width = parser.window.text, len(header.names)
+    for number, cells in parser.rows():
+        if is_data(cells, header):
+            if len(cells) != width:
+                cause = (
+                    "put quotes round any cell that holds the separator"
+                    if len(cells) > width
+                    else "the file is cut off, or a cell with a line break lacks its quotes"
+                )
+                raise ValueError(
+                    f"line {parser.line()} has {len(cells)} cells, not {width}: {cause}"
+                )
             yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        cause = (
-            'has text after its closing quote: write a quote inside quotes as ""'
-            if "expected after" in str(error)
-            else "never ends: the file is cut off, or a quote is missing"
-        )
-        raise ValueError(f"a quoted cell in the row at line {number} {cause}") from None
+        if parser.window.text is not text:
+            return

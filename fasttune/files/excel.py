@@ -1,91 +1,78 @@
 """Workbooks: .xlsx, .xls, .xlsb and .ods."""
 
-import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
-from fasttune.files.grid import Row, grid_batches
-from fasttune.files.opening import check_archive
+from fasttune.files.header import Row, find_header
+from fasttune.files.opening import ReadOptions, check_archive, in_batches
+from fasttune.files.sheets import frame_of_rows, is_data, sheet_batches
+from fasttune.options import option
 from fasttune.tables.cells import Cells
 from fasttune.tables.names import name_key
 from fasttune.tables.parsing import cell_text
 from fasttune.wording import listing
 
-MAX_CELLS = 100_000_000
 
-
-def excel_batches(
-    stream: IO[bytes], size: int | None, expected: Sequence[str], sheet: str | None
-) -> Iterator[Cells]:
+def excel_batches(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
     if zipfile.is_zipfile(stream):
-        _check_size(zipfile.ZipFile(stream))
+        check_archive(zipfile.ZipFile(stream))
     stream.seek(0)
     try:
-        name, chosen, others = _choose_sheet(
-            CalamineWorkbook.from_filelike(stream), expected, sheet
-        )
+        sheet, others = _choose_sheet(CalamineWorkbook.from_filelike(stream), options)
     except CalamineError as error:
+        # A sheet is held as one rectangle, so a far-off cell would ask for all the memory.
+        if "Cell limit" in str(error):
+            raise ValueError(
+                "a sheet is past the limit of 100 million cells; delete any far-off ones"
+            ) from None
         raise ValueError(f"the workbook is cut off, damaged or locked ({error})") from None
-    for table in grid_batches(_rows(chosen), size, expected):
-        if others:
-            table.note(
-                f"Read the sheet {name!r}, and not {listing(others)}; --sheet names another."
-            )
-        yield table
-
-
-def _check_size(archive: zipfile.ZipFile) -> None:
-    """A sheet is held as one rectangle, so a single far-off cell could ask for all the memory."""
-    check_archive(archive)
-    for name in archive.namelist():
-        with archive.open(name) as part:
-            start = part.read(4096)
-        if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', start):
-            columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(corner[1])))
-            if columns * int(corner[2]) > MAX_CELLS:
-                raise ValueError(
-                    f"a sheet reaches to {(corner[1] + corner[2]).decode()}, past the limit of "
-                    f"{MAX_CELLS:,} cells; delete stray cells or save it as CSV"
-                )
+    header = find_header(_rows(sheet), options.columns)
+    if others:
+        header.notes.append(
+            f"Read the sheet {sheet.name!r}, and not {listing(others)}; "
+            f"{option('sheet')} names another."
+        )
+    rows = (row for row in _rows(sheet) if row[0] >= header.first_row and is_data(row[1], header))
+    blocks = (frame_of_rows(batch, header.names) for batch in in_batches(rows, options.size))
+    return sheet_batches(blocks, header, options)
 
 
 def _choose_sheet(
-    workbook: CalamineWorkbook, expected: Sequence[str], wanted: str | None
-) -> tuple[str, Any, list[str]]:
+    workbook: CalamineWorkbook, options: ReadOptions
+) -> tuple[CalamineSheet, list[str]]:
     """The sheet asked for; or else the largest of those that have the most expected columns."""
-    if wanted is not None:
+    if options.sheet is not None:
         for name in workbook.sheet_names:
-            if name.strip().casefold() == wanted.strip().casefold():
-                return name, _sheet(workbook, name), []
-        raise ValueError(f"it has no sheet {wanted!r}, only {listing(workbook.sheet_names)}")
-    sheets = {
-        about.name: _sheet(workbook, about.name)
+            if name.strip().casefold() == options.sheet.strip().casefold():
+                return workbook.get_sheet_by_name(name, load_merged_cells=False), []
+        raise ValueError(f"it has no sheet {options.sheet!r}, only {listing(workbook.sheet_names)}")
+    sheets = [
+        workbook.get_sheet_by_name(about.name, load_merged_cells=False)
         for about in workbook.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-    }
-    sheets = {name: sheet for name, sheet in sheets.items() if sheet.height}
-    if not sheets:
+    ]
+    if not (sheets := [sheet for sheet in sheets if sheet.height]):
         raise ValueError("it is empty")
 
-    def fitness(name: str) -> tuple[int, int]:
-        top = sheets[name].to_python(nrows=50)
-        keys = {name_key(cell_text(cell)) for row in top for cell in row}
-        cells = sheets[name].height * sheets[name].width
-        return len(keys.intersection(map(name_key, expected))), cells
+    def fitness(sheet: CalamineSheet) -> tuple[int, int]:
+        keys = {name_key(cell_text(cell)) for row in sheet.to_python(nrows=50) for cell in row}
+        return len(keys.intersection(map(name_key, options.columns))), sheet.height * sheet.width
 
     best = max(sheets, key=fitness)
-    return best, sheets[best], [name for name in sheets if name != best]
+    return best, [sheet.name for sheet in sheets if sheet is not best]
 
 
-def _sheet(workbook: CalamineWorkbook, name: str) -> Any:
-    return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _rows(sheet: Any) -> Iterator[Row]:
-    for number, cells in enumerate(sheet.iter_rows(), 1):
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    for number, cells in enumerate(sheet.iter_rows(empty_as_none=True), 1):
         yield number, [_whole(cell) if type(cell) is float else cell for cell in cells]
 
 

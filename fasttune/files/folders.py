@@ -7,7 +7,14 @@ from typing import IO
 
 import pandas as pd
 
-from fasttune.files.opening import MAX_NESTING, as_text_stream, lines_of, naming
+from fasttune.files.opening import (
+    MAX_NESTING,
+    ReadOptions,
+    as_text_stream,
+    in_batches,
+    lines_of,
+    naming,
+)
 from fasttune.tables.cells import Cells
 from fasttune.wording import listing
 
@@ -48,7 +55,7 @@ def _check_nesting(parts: tuple[str, ...]) -> None:
 
 
 def folder_batches(
-    names: list[str], open_file: Callable[[str], IO[bytes]], size: int | None, encoding: str | None
+    names: list[str], open_file: Callable[[str], IO[bytes]], options: ReadOptions
 ) -> Iterator[Cells]:
     if not names:
         raise ValueError("it is empty: there are no files")
@@ -63,14 +70,12 @@ def folder_batches(
         if beside := [name for name in names if name not in labels]:
             notes.append(f"Skipped {listing(beside, 5)}, outside the folders of the classes.")
         names = list(labels)
-    step = size or len(names)
-    for start in range(0, len(names), step):
-        batch = names[start : start + step]
-        columns = {"file": batch, "text": [_read(name, open_file, encoding) for name in batch]}
+    for batch in in_batches(enumerate(names, 1), options.size):
+        rows, files = zip(*batch, strict=True)
+        columns = {"file": files, "text": [_read(f, open_file, options.encoding) for f in files]}
         if labels:
-            columns["label"] = [labels[name] for name in batch]
-        rows = range(start + 1, start + 1 + len(batch))
-        yield Cells(pd.DataFrame(columns, rows, dtype=object), notes=notes)
+            columns["label"] = [labels[name] for name in files]
+        yield Cells(pd.DataFrame(columns, rows, dtype="str"), notes=notes)
 
 
 def _labels(names: list[str]) -> dict[str, str]:

@@ -4,13 +4,18 @@ import codecs
 import gzip
 import io
 import os
+import shutil
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, TextIO
+from itertools import batched
+from typing import IO, NamedTuple, TextIO
 
-AnyPath = str | os.PathLike[str]
+from fasttune.options import option
+
+type AnyPath = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_ARCHIVE_FILES = 2_000_000
@@ -20,8 +25,27 @@ MAX_NESTING = 32
 MAX_LINE_CHARACTERS = 64 * 2**20
 
 
+class ReadOptions(NamedTuple):
+    size: int | None = None  # of a batch; None for the whole file
+    encoding: str | None = None
+    sheet: str | None = None
+    columns: Sequence[str] = ()  # names that the caller expects
+
+
+def in_batches[T](items: Iterable[T], size: int | None) -> Iterator[tuple[T, ...]]:
+    return batched(items, size, strict=False) if size else filter(None, [tuple(items)])
+
+
 def open_bytes(path: AnyPath) -> IO[bytes]:
-    return gzip.open(path) if os.fspath(path).lower().endswith(".gz") else open(path, "rb")  # type: ignore[return-value]
+    """A stream that can be rewound, since a file is judged by its start before it is read."""
+    if os.fspath(path).lower().endswith(".gz"):
+        return gzip.open(path)  # type: ignore[return-value]
+    if (stream := open(path, "rb")).seekable():  # noqa: SIM115
+        return stream
+    with stream:
+        shutil.copyfileobj(stream, copy := tempfile.TemporaryFile())  # noqa: SIM115
+    copy.seek(0)
+    return copy
 
 
 def as_text_stream(stream: IO[bytes], encoding: str | None) -> TextIO:
@@ -32,16 +56,20 @@ def as_text_stream(stream: IO[bytes], encoding: str | None) -> TextIO:
     except LookupError:
         stream.close()
         raise ValueError(
-            f"--encoding {encoding} is not a known encoding; try cp1252, latin-1 or utf-16"
+            f"{option('encoding', encoding)} is not a known encoding; try cp1252, latin-1 or utf-16"
         ) from None
 
 
 def lines_of(stream: TextIO) -> Iterator[str]:
     """The lines of a stream, refusing an endless one before it fills the memory."""
-    while line := stream.readline(MAX_LINE_CHARACTERS):
-        if len(line) == MAX_LINE_CHARACTERS:
-            raise ValueError(f"a line is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+    while line := stream.readline(MAX_LINE_CHARACTERS + 1):
+        check_length(len(line))
         yield line
+
+
+def check_length(characters: int) -> None:
+    if characters > MAX_LINE_CHARACTERS:
+        raise ValueError(f"a record is past the limit of {MAX_LINE_CHARACTERS:,} characters")
 
 
 def check_archive(archive: zipfile.ZipFile) -> None:
@@ -79,8 +107,8 @@ def naming(name: AnyPath) -> Iterator[None]:
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "the given encoding's").upper()
         raise ValueError(
-            f"{name}: it is binary, or not {encoding} text. Name its encoding with --encoding "
-            "(Windows saves cp1252, or utf-16 for 'Unicode'), or save it as UTF-8"
+            f"{name}: it is binary, or not {encoding} text. Save it as UTF-8, or name its encoding "
+            f"with {option('encoding')} (Windows saves cp1252, or utf-16 for 'Unicode')"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise ValueError(f"{name}: the archive is cut off or damaged ({error})") from None

@@ -6,36 +6,31 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import pandas as pd
 
 from fasttune.files import folders
 from fasttune.files.arff import arff_batches
-from fasttune.files.delimited import delimited_rows
-from fasttune.files.grid import grid_batches
+from fasttune.files.delimited import delimited_batches
+from fasttune.files.excel import excel_batches
+from fasttune.files.json_records import json_batches
 from fasttune.files.opening import (
     AnyPath,
+    ReadOptions,
     as_text_stream,
     check_archive,
     check_gzip,
     naming,
     open_bytes,
 )
-from fasttune.files.records import json_batches
+from fasttune.files.parquet import parquet_batches
 from fasttune.tables.cells import Cells, SparseColumns
 from fasttune.tables.parsing import decimal_mark
 
 BATCH_ROWS = 10_000
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 _CELLS_FOR_DECIMAL_MARK = 20_000
-
-
-class _Options(NamedTuple):
-    size: int | None
-    encoding: str | None
-    sheet: str | None
-    columns: Sequence[str]
 
 
 def read_table(
@@ -49,7 +44,7 @@ def read_table(
     `columns` are names that the caller expects; they help to find the sheet and the header.
     Raises OSError if there is no such file, and ValueError, naming the cause, for a bad one.
     """
-    [table] = _tables(source, _Options(None, encoding, sheet, list(filter(None, columns))))
+    [table] = _tables(source, ReadOptions(None, encoding, sheet, list(filter(None, columns))))
     return table
 
 
@@ -61,31 +56,30 @@ def read_batches(
     size: int = BATCH_ROWS,
 ) -> Iterator[Cells]:
     """Read as `read_table` does, `size` rows at a time. Batches share their columns and notes."""
-    return _tables(source, _Options(size, encoding, sheet, columns))
+    return _tables(source, ReadOptions(size, encoding, sheet, columns))
 
 
-def _tables(source: AnyPath, options: _Options) -> Iterator[Cells]:
+def _tables(source: AnyPath, options: ReadOptions) -> Iterator[Cells]:
     path = Path(source).expanduser()
     if not path.exists():
         yield _named_dataset(os.fspath(source))
         return
-    notes = decimal = None
+    first = None
     with naming(source):
         for table in _path_batches(path, options):
-            if notes is None:
-                rows = _CELLS_FOR_DECIMAL_MARK // max(1, table.frame.shape[1]) + 1
-                notes = table.notes
-                decimal = decimal_mark(table.frame.head(rows).to_numpy(dtype=object).flat)
-            table.notes, table.decimal = notes, decimal
+            if first is None:
+                first = table
+                if table.separator != ",":
+                    rows = _CELLS_FOR_DECIMAL_MARK // table.frame.shape[1] + 1
+                    first.decimal = decimal_mark(table.frame.head(rows).to_numpy(object).flat)
+            table.notes, table.decimal, table.source = first.notes, first.decimal, str(source)
             yield table
 
 
-def _path_batches(path: Path, options: _Options) -> Iterator[Cells]:
+def _path_batches(path: Path, options: ReadOptions) -> Iterator[Cells]:
     if path.is_dir():
         names = folders.without_clutter(folders.files_under(path))
-        yield from folders.folder_batches(
-            names, lambda name: open_bytes(path / name), options.size, options.encoding
-        )
+        yield from folders.folder_batches(names, lambda name: open_bytes(path / name), options)
         return
     name = path.name.lower()
     if name.endswith(".gz") and options.size is None:
@@ -94,16 +88,14 @@ def _path_batches(path: Path, options: _Options) -> Iterator[Cells]:
         yield from _stream_batches(stream, name.removesuffix(".gz"), options)
 
 
-def _stream_batches(stream: IO[bytes], name: str, options: _Options) -> Iterator[Cells]:
+def _stream_batches(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Cells]:
     """Formats are told by how they start, since exports are often misnamed."""
     start = stream.peek(2048)[:2048]  # type: ignore[attr-defined]
     if start.startswith(b"PK\x03\x04") or name.endswith(".zip"):
         yield from _zip_batches(stream, options)
     elif start.startswith(b"\xd0\xcf\x11\xe0"):
-        yield from _workbook_batches(stream, options)
+        yield from excel_batches(stream, options)
     elif start.startswith(b"PAR1") and (name.endswith(".parquet") or start[4:5] < b" "):
-        from fasttune.files.parquet import parquet_batches
-
         yield from parquet_batches(stream, options.size)
     elif start.startswith(b"\x1f\x8b"):
         raise ValueError("it is packed with gzip; end its name in .gz, or unpack it")
@@ -112,22 +104,15 @@ def _stream_batches(stream: IO[bytes], name: str, options: _Options) -> Iterator
             if name.endswith(".arff") or re.match(rb"(?i)(\s*%.*\n)*\s*@relation\s", start):
                 yield from arff_batches(text, options.size)
             elif name.endswith((".json", ".jsonl", ".ndjson")) or re.match(rb'\[?\s*{\s*"', start):
-                yield from json_batches(text, options.size)
+                yield from json_batches(text, options)
             else:
-                rows = delimited_rows(text, options.columns)
-                yield from grid_batches(rows, options.size, options.columns)
+                yield from delimited_batches(text, options)
 
 
-def _workbook_batches(stream: IO[bytes], options: _Options) -> Iterator[Cells]:
-    from fasttune.files.excel import excel_batches
-
-    return excel_batches(stream, options.size, options.columns, options.sheet)
-
-
-def _zip_batches(stream: IO[bytes], options: _Options) -> Iterator[Cells]:
+def _zip_batches(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
     archive = zipfile.ZipFile(stream)
     if _WORKBOOK_PARTS.intersection(archive.namelist()):
-        yield from _workbook_batches(stream, options)
+        yield from excel_batches(stream, options)
         return
     if isinstance(stream, zipfile.ZipExtFile):
         raise ValueError("it is a zip inside a zip, past the limit of one level; unpack it")
@@ -137,7 +122,7 @@ def _zip_batches(stream: IO[bytes], options: _Options) -> Iterator[Cells]:
         with naming(names[0]), archive.open(names[0]) as member:
             yield from _stream_batches(member, names[0].lower(), options)
     else:
-        yield from folders.folder_batches(names, archive.open, options.size, options.encoding)
+        yield from folders.folder_batches(names, archive.open, options)
 
 
 def _named_dataset(name: str) -> Cells:

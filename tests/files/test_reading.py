@@ -10,16 +10,6 @@ from fasttune.files.arff import read_arff
 from fasttune.files.reading import read_batches, read_table
 from fasttune.tables.columns import Columns
 
-
-@pytest.fixture
-def read(tmp_path):
-    def save_and_read(content, name="table.csv"):
-        (tmp_path / name).write_text(content, encoding="utf-8", newline="")
-        return read_table(tmp_path / name)
-
-    return save_and_read
-
-
 ARFF = """% a comment
 @RELATION 'a b'
 @attribute 'the size' real
