@@ -6,7 +6,7 @@ space, followed by its share of each row with a gap.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from fasttune.compiling import inlined, kernel
 EPSILON = 1e-6
 # The columns of `Rows.spans`: a node's own rows, its parent's gaps, and where free space begins.
 START, END, GAPS_START, GAPS_END, FREE = range(5)
-
-Result = TypeVar("Result")
 
 
 class Training(NamedTuple):

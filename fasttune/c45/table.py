@@ -9,7 +9,7 @@ from scipy import sparse
 from fasttune.compiling import inlined
 
 # For each column, its categories, or None if it holds numbers.
-Categories = list[list[Any] | None]
+type Categories = list[list[Any] | None]
 
 
 class Table(NamedTuple):

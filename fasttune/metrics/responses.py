@@ -35,14 +35,14 @@ class Responses:
         like: Any,
         n_models: int,
         respond: Callable[[str], Iterable[np.ndarray]],
-        classes: np.ndarray | None,
+        classes: Any,
         X: Any = None,
     ) -> None:
         self.like, self.n_models, self.respond, self.X = like, n_models, respond, X
         self.classes_, self.current = classes, 0
         self._latest: dict[str, tuple[int, Any, Iterator[np.ndarray]]] = {}
 
-    def answer(self, method: str) -> np.ndarray:
+    def answer(self, method: str) -> Any:
         """That of the `current` model, whose number may only rise."""
         number, answer, rest = self._latest.get(method) or (-1, None, iter(self.respond(method)))
         while number < self.current:

@@ -1,14 +1,15 @@
 """Fitting and scoring branches on one split."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from itertools import takewhile
+from functools import cached_property, partial
+from threading import Lock
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable  # The first is public, despite its name.
 
 from fasttune.metrics.truth import Truth
@@ -38,7 +39,7 @@ class SplitJob(NamedTuple):
     train: np.ndarray
     test: np.ndarray
     seed: int | None
-    branches: list[tuple[int, Branch]]  # each with its place in the plan
+    branches: list[Branch]
     defers: bool = False  # see `Runner`
     prepared: Any = None  # what the branch's sweep reads in place of X
 
@@ -47,93 +48,96 @@ class Evaluated(NamedTuple):
     """A pass, and where it belongs."""
 
     split: int
-    branch: int
+    branch: int  # its place in the plan
     steps: tuple[str, ...]  # the names of the pipeline steps that were fitted apart from it
     done: Pass
 
 
-def evaluate(job: SplitJob, data: SearchData) -> Iterator[Evaluated]:
-    """A pass for every candidate of the job. Each pipeline step is fitted once."""
-    split = _SplitData(job, data)
-    for number, branch in job.branches:
-        started, group, routes = perf_counter(), branch.group, branch.routes
-        names = tuple(step.name for step in branch.steps)
-        try:
-            split.follow(branch.steps)
-        except Exception:
-            # The whole pipeline tells whether that fails the fit, or the scoring of one side.
-            assert branch.whole
-            settings = {i: branch.whole.settings[i] for i in group.settings}
-            group = branch.whole._replace(settings=settings, reason="a pipeline step failed")
-            names, routes = (), {key: key for key in data.fit_params}
-            split.follow(())
-        raises, step_time = data.scoring.error_score == "raise", perf_counter() - started
-        runner = Runner(partial(split.copy, routes), split.score, job.seed, raises, job.defers)
-        for done in runner.run(group):
-            done.fit_time += step_time * len(done.candidates) / len(group.settings)
-            yield Evaluated(job.split, number, names, done)
-
-
-class _SplitData:
-    """A split's sides, before and after each of the pipeline steps that it last followed."""
+class Evaluator:
+    """Runs a job's branches, on any threads. A step's output is kept while a branch needs it."""
 
     def __init__(self, job: SplitJob, data: SearchData) -> None:
         self.job, self.data = job, data
-        self._steps: list[PipelineStep] = []
-        self._outputs: list[Sides] = []
-        self._truth = cache(
-            lambda side: Truth(_rows(data.y, self._rows_of(side), _count_rows(data.X)))
-        )
+        self._uses = Counter(id(step) for branch in job.branches for step in branch.steps)
+        self._locks = {key: Lock() for key in self._uses}
+        self._outputs: dict[int, Sides] = {}
+        self._truths: dict[str, Truth] = {}
 
-    def _rows_of(self, side: str) -> np.ndarray:
-        return self.job.test if side == "test" else self.job.train
+    def run(self, branch: Branch) -> Iterator[Evaluated]:
+        """A pass for every candidate of the branch."""
+        started, (number, steps, routes, group, whole) = perf_counter(), branch
+        try:
+            sides = self._after(steps) if steps else None
+        except Exception:
+            # The whole pipeline tells whether that fails the fit, or the scoring of one side.
+            assert whole
+            settings = {i: whole.settings[i] for i in group.settings}
+            group = group._replace(learner=whole.learner, settings=settings, sweep=None)
+            group = group._replace(reason="a pipeline step failed")
+            sides, steps, routes = None, (), {key: key for key in self.data.fit_params}
+        self._release(branch.steps)
+        raises, step_time = self.data.scoring.error_score == "raise", perf_counter() - started
+        copy = partial(self._copy, sides, routes)
+        for done in Runner(copy, self._score, self.job.seed, raises, self.job.defers).run(group):
+            done.fit_time += step_time * len(done.candidates) / len(group.settings)
+            yield Evaluated(self.job.split, number, tuple(step.name for step in steps), done)
 
-    def _cut(self, X: Any) -> Sides:
-        data, n_rows = self.data, _count_rows(self.data.X)
-        sides = {}
-        for side in ("fit", *data.scored):
-            cut = partial(_rows, rows=self._rows_of(side), n_rows=n_rows)
-            params = data.fit_params if side == "fit" else data.score_params
-            params = {k: value if k in _NEVER_CUT else cut(value) for k, value in params.items()}
-            sides[side] = Side(cut(X), cut(data.y), params)
-        return sides
+    def _after(self, steps: tuple[PipelineStep, ...]) -> Sides:
+        if not steps:
+            return self._raw
+        key = id(steps[-1])
+        with self._locks[key]:
+            if key not in self._outputs:
+                # Two steps with one seed would make the same draws.
+                seed = None if self.job.seed is None else self.job.seed + len(steps)
+                self._outputs[key] = _transformed(self._after(steps[:-1]), steps[-1], seed)
+            return self._outputs[key]
+
+    def _release(self, steps: tuple[PipelineStep, ...]) -> None:
+        for key in map(id, steps):
+            with self._locks[key]:
+                self._uses[key] -= 1
+                if not self._uses[key]:
+                    self._outputs.pop(key, None)
 
     @cached_property
     def _raw(self) -> Sides:
         return self._cut(self.data.X)
 
-    @property
-    def _latest(self) -> Sides:
-        return self._outputs[-1] if self._outputs else self._raw
+    def _cut(self, X: Any) -> Sides:
+        def side(name: str, params: dict[str, Any]) -> Side:
+            cut = partial(self._rows, name)
+            own = {key: value if key in _NEVER_CUT else cut(value) for key, value in params.items()}
+            return Side(cut(X), cut(self.data.y), own)
 
-    def follow(self, steps: tuple[PipelineStep, ...]) -> None:
-        """Fit those of the steps that the previous branch did not share."""
-        pairs = zip(self._steps, steps, strict=False)
-        n_shared = len(list(takewhile(lambda pair: pair[0] is pair[1], pairs)))
-        del self._steps[n_shared:], self._outputs[n_shared:]
-        for step in steps[n_shared:]:
-            # Two steps with one seed would make the same draws.
-            seed = None if self.job.seed is None else self.job.seed + 1 + len(self._steps)
-            self._outputs.append(_transformed(self._latest, step, seed))
-            self._steps.append(step)
+        scored = {name: side(name, self.data.score_params) for name in self.data.scored}
+        return {"fit": side("fit", self.data.fit_params)} | scored
 
-    def copy(self, routes: Routes, for_sweep: bool) -> Sides:
-        """The sides for a learner, which may change them."""
+    def _rows(self, side: str, values: Any) -> Any:
+        """That side's part of the values, unless they are not one for each row of X."""
+        if _count_rows(values) != _count_rows(self.data.X):
+            return values
+        rows = self.job.test if side == "test" else self.job.train
+        return _safe_indexing(indexable(values)[0], rows)
+
+    def _copy(self, sides: Sides | None, routes: Routes, for_sweep: bool) -> Sides:
+        """The steps' output, or else the raw rows, for a learner that may change them."""
         if for_sweep and self.job.prepared is not None:
             sides = self._cut(self.job.prepared)
-        elif len(self.job.branches) == 1 and not self._outputs:
+        elif sides is None and len(self.job.branches) == 1:
             sides = self._cut(self.data.X)
         else:
-            sides = {name: side.copy() for name, side in self._latest.items()}
+            sides = {name: side.copy() for name, side in (sides or self._raw).items()}
         return sides | {"fit": _routed(sides["fit"], routes)}
 
-    def score(self, fitted: Fitted) -> dict[str, Any]:
-        classes = None
-        if fitted.is_swept and is_classifier(fitted.learner):
-            training = self._truth("fit")
-            classes = np.unique(training.y) if training.classes is None else training.classes
-        score = partial(self.data.scoring.score, fitted, classes=classes)
-        return {s: score(s, self._truth(s) if fitted.is_swept else None) for s in self.data.scored}
+    def _truth(self, side: str) -> Truth:
+        if side not in self._truths:
+            self._truths[side] = Truth(self._rows(side, self.data.y))
+        return self._truths[side]
+
+    def _score(self, fitted: Fitted) -> dict[str, Any]:
+        score = self.data.scoring.score
+        return {side: score(fitted, side, self._truth) for side in self.data.scored}
 
 
 def _routed(side: Side, routes: Routes) -> Side:
@@ -152,11 +156,6 @@ def _transformed(sides: Sides, step: PipelineStep, seed: int | None) -> Sides:
         name: side._replace(X=X if name == "fit" else transformer.transform(copied(side.X)))
         for name, side in sides.items()
     }
-
-
-def _rows(values: Any, rows: np.ndarray, n_rows: int | None) -> Any:
-    """Some rows of the values, unless they are not one for each row of X."""
-    return _safe_indexing(indexable(values)[0], rows) if _count_rows(values) == n_rows else values
 
 
 def _count_rows(values: Any) -> int | None:

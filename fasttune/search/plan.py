@@ -26,6 +26,7 @@ class PipelineStep(NamedTuple):
 class Branch(NamedTuple):
     """A group of candidates, and the pipeline steps that lead to its learner."""
 
+    number: int  # its place in the plan
     steps: tuple[PipelineStep, ...]
     routes: Routes
     group: Group
@@ -36,9 +37,16 @@ def plan(
     estimator: Any, candidates: list[Setting], scoring: Scoring, fit_params: Collection[str]
 ) -> list[Branch]:
     """Branches that hold each candidate once. Those that share pipeline steps are adjacent."""
+    branches = _unnumbered(estimator, candidates, scoring, fit_params)
+    return [branch._replace(number=number) for number, branch in enumerate(branches)]
+
+
+def _unnumbered(
+    estimator: Any, candidates: list[Setting], scoring: Scoring, fit_params: Collection[str]
+) -> list[Branch]:
     settings, routes = dict(enumerate(candidates)), {name: name for name in fit_params}
     if type(estimator) is not Pipeline:
-        return [Branch((), routes, g) for g in _groups(estimator, settings, scoring, routes)]
+        return [Branch(0, (), routes, g) for g in _groups(estimator, settings, scoring, routes)]
     try:
         require(scoring.reads_only_answers, "the scorer needs the fitted estimator itself")
         by_step = _route(estimator, candidates, scoring, fit_params)
@@ -48,7 +56,9 @@ def plan(
             for branch in _branches((), steps, settings, scoring)
         ]
     except CannotShare as refusal:
-        return [Branch((), routes, g) for g in Group(estimator, settings).one_by_one(str(refusal))]
+        return [
+            Branch(0, (), routes, g) for g in Group(estimator, settings).one_by_one(str(refusal))
+        ]
 
 
 def _groups(
@@ -124,7 +134,7 @@ def _branches(
             yield from _branches((*done, fixed), later, members, scoring)
         else:
             members = {number: _without(prefix, setting) for number, setting in members.items()}
-            yield from (Branch(done, routes, g) for g in _groups(step, members, scoring, routes))
+            yield from (Branch(0, done, routes, g) for g in _groups(step, members, scoring, routes))
 
 
 def _without(prefix: str, setting: Setting) -> Setting:

@@ -4,123 +4,95 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
-from fasttune.search.evaluate import Evaluated, SearchData, SplitJob, evaluate
+from fasttune.search.evaluate import Evaluated, Evaluator, SearchData, SplitJob
 from fasttune.search.plan import Branch
-from fasttune.search.workers import Mapper, Workers
+from fasttune.search.workers import Workers
 from fasttune.sweeps.groups import partition
-from fasttune.sweeps.protocol import N_WORKERS, SPREAD, one_after_another
+from fasttune.sweeps.protocol import SPREAD
 
 _JOBS_PER_WORKER = 4
 # While the workers search one split's index, the next is built. More would only take memory.
 _PREPARED_SPLITS_AT_ONCE = 2
 
-type Numbered = list[tuple[int, Branch]]
 
-
-class Schedule:
+class Schedule(NamedTuple):
     """`splits` are jobs with no branches yet. `advance` hears of each fit, or share of one."""
 
-    def __init__(
-        self,
-        data: SearchData,
-        splits: list[SplitJob],
-        workers: Workers,
-        advance: Callable[[float], Any],
-    ) -> None:
-        self.data, self.splits, self.workers, self.advance = data, splits, workers, advance
+    data: SearchData
+    splits: list[SplitJob]
+    workers: Workers
+    advance: Callable[[float], Any]
 
     def run(self, branches: list[Branch]) -> Generator[Evaluated]:
         """A pass for every candidate on every split."""
         memo: dict[Any, Any] = {}
-        others: Numbered = []
-        for number, branch in enumerate(branches):
-            if branch.group.sweep and branch.group.sweep.prepare and not branch.steps:
-                yield from self._prepared(number, branch, memo)
-            else:
-                others.append((number, branch))
+        for branch in filter(_prepares, branches):
+            yield from self._prepared(branch, memo)
         memo.clear()
-        for evaluated in self._in_turn(others) if self.workers.size == 1 else self._divided(others):
+        others = [branch for branch in branches if not _prepares(branch)]
+        in_turn = (e for job in self._jobs(others) for e in _evaluate(job, self.data))
+        for evaluated in in_turn if self.workers.size == 1 else self._divided(others):
             self.advance(len(evaluated.done.candidates))
             yield evaluated
 
-    def _in_turn(self, branches: Numbered) -> Iterator[Evaluated]:
-        for split in self.splits:
-            yield from evaluate(split._replace(branches=branches), self.data)
+    def _jobs(self, branches: list[Branch], **fields: Any) -> list[SplitJob]:
+        return [split._replace(branches=branches, **fields) for split in self.splits if branches]
 
-    def _divided(self, branches: Numbered) -> Iterator[Evaluated]:
+    def _divided(self, branches: list[Branch]) -> Iterator[Evaluated]:
         """Sweeps that free the GIL run on threads, and the rest where scikit-learn would run it."""
-        n_jobs, size = len(self.splits) * len(branches), self.workers.size
-        threaded: Numbered = []
-        others: Numbered = []
-        for number, branch in branches:
-            on_threads = (
-                self.workers.has_threads and branch.group.sweep and branch.group.sweep.threads
-            )
-            (threaded if on_threads else others).extend(
-                (number, p) for p in _parts(branch, n_jobs, size)
-            )
-        declined = defaultdict[int, Numbered](list)
-        by_number = dict(branches)
-        for mapper, parts in (self._on_threads, threaded), (self.workers.on_backend, others):
-            jobs = [split._replace(branches=parts, defers=True) for split in self.splits]
-            for evaluated in self._results(mapper, jobs if parts else []):
-                done, branch = evaluated.done, by_number[evaluated.branch]
-                if done.found is None and done.error is None:
-                    singles = _only(branch, done.candidates).group.one_by_one(done.note)
-                    declined[evaluated.split] += [
-                        (evaluated.branch, branch._replace(group=g)) for g in singles
-                    ]
-                else:
-                    yield evaluated
-        # Left in their sweeps' few jobs, these fits would keep only a few workers busy.
-        jobs = [self.splits[split]._replace(branches=left) for split, left in declined.items()]
-        yield from self._results(self.workers.on_backend, jobs)
-
-    def _results(self, mapper: Mapper, splits: list[SplitJob]) -> Iterator[Evaluated]:
-        if splits:
-            n_batches = math.ceil(_JOBS_PER_WORKER * self.workers.size / len(splits))
-            jobs = (job for split in splits for job in _batches(split, n_batches))
-            for results in mapper(_evaluate_all, jobs, self.data):
-                yield from results
-
-    def _on_threads(self, function: Any, jobs: Any, *shared: Any, n_threads: int = 0) -> Any:
-        with (
-            self.workers.for_sweeps() as spread,
-            self.workers.threads(n_threads or self.workers.size) as on_threads,
+        n_jobs, by_number = len(self.splits) * len(branches), {b.number: b for b in branches}
+        parts = [part for b in branches for part in _parts(b, n_jobs, self.workers.size)]
+        threaded = [part for part in parts if self.is_threaded(part)]
+        others = [part for part in parts if not self.is_threaded(part)]
+        declined = defaultdict[int, list[Branch]](list)
+        for evaluated in chain(
+            self._on_threads(self._jobs(threaded, defers=True), _list_passes, self.workers.size),
+            self._on_backend(self._jobs(others, defers=True)),
         ):
+            split, number, _, done = evaluated
+            if done.found is None and done.error is None:
+                branch = _only(by_number[number], done.candidates)
+                singles = branch.group.one_by_one(done.note)
+                declined[split] += [branch._replace(group=single) for single in singles]
+            else:
+                yield evaluated
+        # Left in their sweeps' few jobs, these fits would keep only a few workers busy.
+        yield from self._on_backend(
+            [self.splits[i]._replace(branches=b) for i, b in declined.items()]
+        )
 
-            def call(*arguments: Any) -> Any:
-                with SPREAD.set(spread), N_WORKERS.set(self.workers.size):
-                    return function(*arguments)
+    def is_threaded(self, branch: Branch) -> bool:
+        return self.workers.has_threads and bool(branch.group.sweep and branch.group.sweep.threads)
 
-            yield from on_threads(call, jobs, *shared)
+    def _on_backend(self, jobs: list[SplitJob]) -> Iterator[Evaluated]:
+        if jobs:
+            n_batches = math.ceil(_JOBS_PER_WORKER * self.workers.size / len(jobs))
+            batches = (batch for job in jobs for batch in _batches(job, n_batches))
+            yield from chain.from_iterable(self.workers.on_backend(_list_all, batches, self.data))
 
-    def _prepared(self, number: int, branch: Branch, memo: dict[Any, Any]) -> Iterator[Evaluated]:
+    def _on_threads(self, jobs: list[SplitJob], run: Any, n_threads: int) -> Iterator[Evaluated]:
+        evaluators = (Evaluator(job, self.data) for job in jobs)
+        items = ((each, branch) for each in evaluators for branch in each.job.branches)
+        return chain.from_iterable(self.workers.on_threads(run, items, n_threads) if jobs else ())
+
+    def _prepared(self, branch: Branch, memo: dict[Any, Any]) -> Iterator[Evaluated]:
         """A sweep that prepares the rows once. It runs here, and workers get what it spreads."""
-        (learner, settings, sweep, _), prepared = branch.group, None
-        assert sweep and sweep.prepare
+        group, prepared = branch.group, None
+        assert group.sweep and group.sweep.prepare
         with suppress(Exception):  # The sweep meets the error again, where the runner can judge it.
-            prepared = sweep.prepare(
-                clone(learner), [*settings.values()], self.data.X, self.data.y, memo
-            )
-        jobs = [s._replace(branches=[(number, branch)], prepared=prepared) for s in self.splits]
-        if self.workers.size == 1:
-            results = one_after_another(self._evaluate_in_steps, jobs)
-        else:
-            results = self._on_threads(
-                self._evaluate_in_steps, jobs, n_threads=_PREPARED_SPLITS_AT_ONCE
-            )
-        for passes in results:
-            yield from passes
+            given = clone(group.learner), list(group.settings.values()), self.data.X, self.data.y
+            prepared = group.sweep.prepare(*given, memo)
+        jobs = self._jobs([branch], prepared=prepared)
+        return self._on_threads(jobs, self._with_progress, _PREPARED_SPLITS_AT_ONCE)
 
-    def _evaluate_in_steps(self, job: SplitJob) -> list[Evaluated]:
+    def _with_progress(self, item: tuple[Evaluator, Branch]) -> list[Evaluated]:
         """One pass may be most of a search, so each item that it spreads counts as progress."""
-        spread = SPREAD.get()
-        left = float(len(job.branches[0][1].group.settings))
+        spread, left = SPREAD.get(), float(len(item[1].group.settings))
         share = left / len(self.data.scored)
 
         def reporting(function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
@@ -133,25 +105,38 @@ class Schedule:
                 yield result
 
         with SPREAD.set(reporting):
-            passes = _evaluate_all(job, self.data)
+            passes = _list_passes(item)
         self.advance(left)
         return passes
 
 
-def _evaluate_all(job: SplitJob, data: SearchData) -> list[Evaluated]:
-    return list(evaluate(job, data))
+def _prepares(branch: Branch) -> bool:
+    return bool(branch.group.sweep and branch.group.sweep.prepare and not branch.steps)
+
+
+def _evaluate(job: SplitJob, data: SearchData) -> Iterator[Evaluated]:
+    return chain.from_iterable(map(Evaluator(job, data).run, job.branches))
+
+
+def _list_all(job: SplitJob, data: SearchData) -> list[Evaluated]:
+    return list(_evaluate(job, data))
+
+
+def _list_passes(item: tuple[Evaluator, Branch]) -> list[Evaluated]:
+    evaluator, branch = item
+    return list(evaluator.run(branch))
 
 
 def _batches(job: SplitJob, n_batches: int) -> Iterator[SplitJob]:
     """Each batch fits its pipeline steps again, so with steps there are only `n_batches`."""
-    has_steps = any(branch.steps for _, branch in job.branches)
+    has_steps = any(branch.steps for branch in job.branches)
     runs = _runs(job.branches, n_batches if has_steps else len(job.branches))
     return (job._replace(branches=list(run)) for run in runs)
 
 
 def _parts(branch: Branch, n_jobs: int, n_workers: int) -> Iterator[Branch]:
     """The branch in parts, if `n_jobs` jobs are too few for the workers."""
-    _, settings, sweep, _ = branch.group
+    settings, sweep = branch.group.settings, branch.group.sweep
     units, n_parts = [[number] for number in settings], n_workers // n_jobs
     if sweep and sweep.divide_by:
         together = [list(members) for _, members in partition(settings, sweep.divide_by)]

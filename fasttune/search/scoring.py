@@ -9,8 +9,8 @@ from traceback import format_exc
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, check_scoring, make_scorer
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.metrics import accuracy_score, check_scoring, get_scorer, make_scorer
 from sklearn.utils.metadata_routing import process_routing
 
 from fasttune.metrics.responses import Responses
@@ -67,35 +67,34 @@ class Scoring:
         uses_own_score = None in self._given.values()
         return self.reads_only_answers and (not uses_own_score or bool(_own_score(learner)))
 
-    def score(self, fitted: Fitted, side: str, truth: Truth, classes: Any) -> Any:
-        """Each metric's score for each model. A single callable's result comes as it is."""
-        X, y, params = fitted.sides[side]
+    def score(self, fitted: Fitted, side: str, truth_of: Callable[[str], Truth]) -> Any:
+        """Each metric's score for each model. A single metric's comes without its name."""
+        (X, y, params), learner = fitted.sides[side], fitted.learner
         data = (X,) if y is None else (X, y)
+        if not fitted.is_swept:
+            classes = getattr(learner, "classes_", None)
+        elif not is_classifier(learner):
+            classes = None
+        elif (classes := truth_of("fit").classes) is None:
+            classes = np.unique(truth_of("fit").y)
+        models = Responses(learner, fitted.n_models, partial(fitted.respond, side), classes, X)
+        given = {name: how or _own_score(learner) for name, how in self._given.items()}
 
-        def call(scorer: Any, model: Any, name: str) -> Any:
+        def by_scorer(name: str) -> Any:
+            scorer = self.scorers[name]
+            if fitted.is_swept and not self._given[name]:
+                scorer = get_scorer(given[name])
             arguments = {argument: params[key] for argument, key in self._routes[name].items()}
+            model = models if type(scorer) is _MadeScorer else learner
             return self._guarded(partial(scorer, model, *data, **arguments))
 
-        if not fitted.is_swept and not self.is_multiple:
-            return call(self.scorers[SINGLE], fitted.learner, SINGLE)
-        models = Responses(
-            fitted.learner, fitted.n_models, partial(fitted.respond, side), classes, X
-        )
-        if not fitted.is_swept:  # Made scorers share one prediction.
-            models.classes_ = getattr(fitted.learner, "classes_", None)
-            return {
-                name: call(scorer, models if type(scorer) is _MadeScorer else fitted.learner, name)
-                for name, scorer in self.scorers.items()
+        if fitted.is_swept:
+            names = {
+                n: how for n, how in given.items() if isinstance(how, str) and not self._routes[n]
             }
-        given = {name: how or _own_score(fitted.learner) for name, how in self._given.items()}
-        scorers = self.scorers | {
-            name: check_scoring(scoring=given[name]) for name, how in self._given.items() if not how
-        }
-        names = {
-            name: how if isinstance(how, str) and not self._routes[name] else None
-            for name, how in given.items()
-        }
-        found = score_all(names, models, truth, lambda name: call(scorers[name], models, name))
+            found = score_all(dict.fromkeys(given) | names, models, truth_of(side), by_scorer)
+        else:
+            found = {name: by_scorer(name) for name in given}
         return found if self.is_multiple else found[SINGLE]
 
     def _guarded(self, call: Callable[[], Any]) -> Any:
@@ -119,13 +118,10 @@ def _own_score(learner: Any) -> str | None:
     """The name of the scorer that does what the learner's `score` does, if that is known."""
     score = getattr(type(learner), "score", None)
     # This one overrides `score` only to restate its documentation.
-    if score is ClassifierMixin.score or _is_neighbors_score(score):
+    is_restated = getattr(score, "__qualname__", "") == "KNeighborsClassifier.score"
+    if score is ClassifierMixin.score or is_restated:
         return "accuracy"
     return "r2" if score is RegressorMixin.score else None
-
-
-def _is_neighbors_score(score: Any) -> bool:
-    return getattr(score, "__qualname__", "") == "KNeighborsClassifier.score"
 
 
 def _as_number(score: Any) -> Any:

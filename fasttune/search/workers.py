@@ -18,7 +18,7 @@ from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-from fasttune.sweeps.protocol import SPREAD, one_after_another
+from fasttune.sweeps.protocol import N_WORKERS, SPREAD, one_after_another
 
 # (function, items, *shared) -> function(item, *shared) for each item, in order
 type Mapper = Callable[..., Iterator[Any]]
@@ -49,39 +49,46 @@ class Workers:
         parallel = Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch, return_as=return_as)
         yield from parallel(delayed(function)(item, *shared) for item in items)
 
+    def on_threads(self, function: Any, items: Iterable[Any], n_threads: int) -> Iterator[Any]:
+        """On this machine. What the jobs `spread` goes to further threads, or to the cluster."""
+        if self.size == 1:
+            yield from map(function, items)
+            return
+        with ExitStack() as stack:
+            # scikit-learn's checks swap the warning filters, and racing threads leave them swapped.
+            stack.enter_context(warnings.catch_warnings())
+            spread: Mapper = self._on_cluster
+            if self._client:
+                stack.enter_context(self._backend.retrieval_context())
+            else:  # A thread that spread its work over its own pool would wait for itself.
+                spread = stack.enter_context(self._pool(self.size, one_after_another, 1))
+            yield from stack.enter_context(self._pool(n_threads, spread, self.size))(
+                function, items
+            )
+
     @contextmanager
-    def threads(self, n_threads: int) -> Iterator[Mapper]:
+    def _pool(self, n_threads: int, spread: Mapper, n_workers: int) -> Iterator[Mapper]:
         """Threads of our own: joblib looks for results every 10 ms, as long as a small search."""
         pool, ended = ThreadPoolExecutor(n_threads), Event()
 
-        def submit(*call: Any) -> Any:
-            return pool.submit(copy_context().run, _call, self._config, *call)
+        def call(*arguments: Any) -> Any:
+            with SPREAD.set(spread), N_WORKERS.set(n_workers):
+                return _call(self._config, *arguments)
 
-        def on_threads(function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+        def on_pool(function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+            futures = (pool.submit(copy_context().run, call, function, i, *shared) for i in items)
             try:
-                yield from self._in_order(submit(function, item, *shared) for item in items)
+                yield from self._in_order(futures)
             except Exception:
                 if ended.is_set():
                     raise _Cancelled from None
                 raise
 
-        # scikit-learn's checks swap the warning filters, and racing threads can leave them swapped.
-        with warnings.catch_warnings():
-            try:
-                yield on_threads
-            finally:
-                ended.set()
-                pool.shutdown(wait=False, cancel_futures=True)
-
-    @contextmanager
-    def for_sweeps(self) -> Iterator[Mapper]:
-        """What `spread` does in a sweep that runs on this machine."""
-        with ExitStack() as stack:
-            if self._client:
-                stack.enter_context(self._backend.retrieval_context())
-                yield self._on_cluster
-            else:
-                yield partial(_unnested, stack.enter_context(self.threads(self.size)))
+        try:
+            yield on_pool
+        finally:
+            ended.set()
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def _on_cluster(self, function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
         # joblib would scatter what is shared, and wait for ever if the worker that held it died.
@@ -108,13 +115,3 @@ def _call(config: dict[str, Any], function: Any, *arguments: Any) -> Any:
 
 def _call_pickled(call: bytes, *shared: Any) -> Any:
     return pickle.loads(call)(*shared)
-
-
-def _unnested(on_threads: Mapper, function: Any, items: Iterable[Any], *shared: Any) -> Any:
-    """A thread that spread its own work again would wait for itself."""
-
-    def call(*arguments: Any) -> Any:
-        with SPREAD.set(one_after_another):
-            return function(*arguments)
-
-    return on_threads(call, items, *shared)

@@ -76,7 +76,8 @@ def _count_words(
         model = learner.fit(X, y)
         memo[way] = as_documents(model.counts_), model.classes_, model.labels_
         memo[way[0]] = learner.tokenizer  # Holding it keeps its id from being used again.
-    return _Counted(*memo[way], _lay_out(settings))
+    documents, classes, labels = memo[way]
+    return _Counted(documents, classes, labels, _lay_out(settings))
 
 
 def _lay_out(settings: list[Setting]) -> _Layout:
