@@ -19,8 +19,8 @@ from wide_inputs import texts
 BANDIT = """
 import sys
 from fasttune import BanditSearchCV
-from fasttune.experiments.talk.splits import load_split
-split = load_split(sys.argv[1])
+from fasttune.experiments.talk.datasets import load_holdout
+split = load_holdout(sys.argv[1])
 BanditSearchCV(60, random_state=0).fit(split.X, split.y).predict(split.X_test)
 """
 

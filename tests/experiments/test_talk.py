@@ -7,19 +7,19 @@ import pandas as pd
 import pytest
 
 from fasttune.bandit.play import Bandit
-from fasttune.experiments.talk import comparison, statistics
+from fasttune.experiments.store import Store, Study
+from fasttune.experiments.talk import statistics
+from fasttune.experiments.talk.datasets import load_holdout
 from fasttune.experiments.talk.problem import Problem
-from fasttune.experiments.talk.recording import as_record, events
-from fasttune.experiments.talk.replay import POLICIES, replay, unpack
-from fasttune.experiments.talk.splits import load_split
-from fasttune.experiments.talk.studies import Protocol
+from fasttune.experiments.talk.records import POLICIES, as_record, events, replay, unpack
+from fasttune.experiments.talk.studies import TIMED, Scale, timed_rows
 
 ARMS = {"logistic regression": 0.0173, "SVM": 0.0311, "C4.5": 0.0097}  # seconds for a fold
 BUDGET = 1.0
 
 
 def live(name):
-    problem = Problem(load_split("wine"), 0, [name])
+    problem = Problem(load_holdout("wine"), 0, [name])
     return problem, events(problem, name, count(step=ARMS[name]).__next__)
 
 
@@ -75,11 +75,11 @@ def test_error_ratios_and_speed_ups():
         ],
         columns=["dataset", "method", "elapsed", "validation_error", "test_errors"],
     ).assign(seed=0, budget=60, test_rows=10)
-    ratios = comparison.ratio_table(
-        comparison.finals(rows), {"r": ("ours", "theirs"), "s": ("ours", "?")}
+    ratios = statistics.ratio_table(
+        statistics.finals(rows), {"r": ("ours", "theirs"), "s": ("ours", "?")}
     )
-    assert comparison.summary(ratios).to_numpy().tolist() == [[1, 1, 0, 0.5]]
-    sooner = comparison.speed_up_table(rows, "ours", ["theirs", "?"])
+    assert statistics.summary(ratios).to_numpy().tolist() == [[1, 1, 0, 0.5]]
+    sooner = statistics.speed_up_table(rows, "ours", ["theirs", "?"])
     assert sooner.to_dict() == {"theirs": {"x": 6, "y": 0, "median": 3}}
 
 
@@ -93,6 +93,25 @@ def test_a_spread_is_shown_where_there_are_several_seeds():
     ("arguments", "name"),
     [(("car", 1, 1), "datasets"), ((["car"], 0, 1), "seeds"), ((["car"], 1, 0), "budget")],
 )
-def test_a_bad_protocol_is_named(arguments, name):
+def test_a_bad_scale_is_named(arguments, name):
     with pytest.raises(ValueError, match=name):
-        Protocol(*arguments)
+        Scale(*arguments)
+
+
+@pytest.mark.parametrize("name", ["flaml", "optuna", "smac3"])
+def test_a_peer_learns_something(name):
+    study = TIMED[name].study
+    if study.lacking():
+        pytest.skip("The extra 'peers' is not installed.")
+    (case,) = TIMED[name].cases(Scale(["wine"], 1, 3))
+    last = study.function(**case).iloc[-1]
+    assert last["trials"] > 0
+    assert last["test_errors"] < 0.5 * last["test_rows"]
+
+
+def test_without_the_peers_their_rows_are_redrawn_but_not_measured(monkeypatch, capsys):
+    monkeypatch.setattr(Study, "lacking", lambda study: list(study.packages))
+    assert set(timed_rows(["optuna"], Store(), "paper")["method"]) == {"Optuna"}
+    with pytest.raises(ValueError, match="peers"):
+        timed_rows(["optuna"], Store(measure=True), "quick")
+    assert "Left out for lack of optuna" in capsys.readouterr().out

@@ -11,11 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import cycle
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fasttune.bandit.workers import ONE_THREAD
-
-T = TypeVar("T")
 
 
 def isolated[T](function: Callable[..., T], *args: Any, own_core: bool = False) -> T:

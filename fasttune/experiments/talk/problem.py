@@ -12,7 +12,7 @@ import numpy as np
 from fasttune.bandit.folds import Folds, stratified_splits
 from fasttune.bandit.space import Setting
 from fasttune.bandit.talk_arms import error_rate, talk_arms
-from fasttune.experiments.talk.splits import Split
+from fasttune.experiments.talk.datasets import Holdout
 from fasttune.tables.columns import Columns
 
 N_FOLDS = 5
@@ -20,11 +20,11 @@ LEARNERS = tuple(talk_arms())
 
 
 class Problem:
-    def __init__(self, split: Split, seed: int, learners: Iterable[str] = LEARNERS) -> None:
-        self.split, self.seed = split, seed
+    def __init__(self, data: Holdout, seed: int, learners: Iterable[str] = LEARNERS) -> None:
+        self.data, self.seed = data, seed
         self.arms = {name: arm for name, arm in talk_arms().items() if name in learners}
-        self.columns, table = Columns.learn(split.X)
-        self.folds = Folds(table, split.y, stratified_splits(split.y, N_FOLDS, seed))
+        self.columns, table = Columns.learn(data.X)
+        self.folds = Folds(table, data.y, stratified_splits(data.y, N_FOLDS, seed))
 
     def space(self) -> list[dict[str, Any]]:
         return [
@@ -54,13 +54,13 @@ class Problem:
 
     def predict_test(self, setting: Setting | None) -> np.ndarray:
         """Fit on all training rows. With no setting, or if that fails, the commonest class."""
-        commonest = np.full(len(self.split.y_test), np.bincount(self.split.y).argmax())
+        commonest = np.full(len(self.data.y_test), np.bincount(self.data.y).argmax())
         if setting is None:
             return commonest
         own = dict(setting)
         arm = self.arms[own.pop("learner")]
         data = self.folds.prepared(arm.preparation, None)
-        X_test = data.preparation.apply(self.columns.encode(self.split.X_test))
+        X_test = data.preparation.apply(self.columns.encode(self.data.X_test))
         try:
             with warnings.catch_warnings(action="ignore"):
                 return arm.learner_at(own, self.seed).fit(data.X, data.y).predict(X_test)

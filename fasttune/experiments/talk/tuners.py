@@ -6,7 +6,8 @@ Each may drop a trial after some folds, in the way that its manual shows for cro
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from importlib.metadata import version
+from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -16,12 +17,12 @@ import pandas as pd
 
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting, Space
+from fasttune.experiments.talk.datasets import Holdout, load_holdout
 from fasttune.experiments.talk.isolation import isolated, until
 from fasttune.experiments.talk.problem import N_FOLDS, Problem
-from fasttune.experiments.talk.runs import Finished, run_rows
-from fasttune.experiments.talk.splits import Split, load_split
+from fasttune.experiments.talk.tools import Finished, run_rows
 
-Scored = tuple[Setting, float]  # a setting, and its mean error over all folds
+type Scored = tuple[Setting, float]  # a setting, and its mean error over all folds
 
 
 class Coordinates:
@@ -56,25 +57,30 @@ class Coordinates:
 
 def run_tuner(dataset: str, seed: int, budget: float, tool: str) -> pd.DataFrame:
     """The clock covers the search alone: neither preparing the folds nor the final fit."""
-    split = load_split(dataset)
-    timed = isolated(_search, split, seed, budget, tool, own_core=True)
-    best = min(timed, key=lambda trial: trial[2])[1] if timed else None
-    trials = [Finished(elapsed, error, setting["learner"]) for elapsed, setting, error in timed]
-    package = TUNERS[tool][0]
-    predicted = Problem(split, seed).predict_test(best)
-    return run_rows(trials, budget, predicted, split, f"{package} {version(package)}")
+    return isolated(_search, load_holdout(dataset), seed, budget, tool, own_core=True)
 
 
-def _search(
-    split: Split, seed: int, budget: float, tool: str
-) -> list[tuple[float, Setting, float]]:
+def tiny_tuner(tool: str) -> list[Scored]:
+    return isolated(_first_trials, tool)
+
+
+def _first_trials(tool: str) -> list[Scored]:
+    problem = Problem(load_holdout("iris"), 0, ["kNN", "SVM"])
+    return [scored for scored in islice(TUNERS[tool][1](problem), 12) if scored]
+
+
+def _search(data: Holdout, seed: int, budget: float, tool: str) -> pd.DataFrame:
     package, search = TUNERS[tool]
-    __import__(package)
-    problem = Problem(split, seed)
+    import_module(package)
+    problem = Problem(data, seed)
     problem.warm_up()
     start = perf_counter()
-    timed = ((perf_counter() - start, *scored) for scored in search(problem))
-    return until(budget, perf_counter, timed)
+    ended = ((perf_counter() - start, *scored) for scored in search(problem) if scored)
+    timed = until(budget, perf_counter, ended)
+    best = min(timed, key=lambda trial: trial[2])[1] if timed else None
+    trials = [Finished(elapsed, error, setting["learner"]) for elapsed, setting, error in timed]
+    # The search's thread still uses `problem`, so the final fit gets one of its own.
+    return run_rows(trials, budget, Problem(data, seed).predict_test(best), data)
 
 
 def _error(problem: Problem, setting: Setting, fold: int) -> float:
@@ -83,7 +89,7 @@ def _error(problem: Problem, setting: Setting, fold: int) -> float:
     return 1.0
 
 
-def _optuna(problem: Problem) -> Iterator[Scored]:
+def _optuna(problem: Problem) -> Iterator[Scored | None]:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -110,13 +116,14 @@ def _optuna(problem: Problem) -> Iterator[Scored]:
             trial.report(mean := float(np.mean(errors)), fold)
             if fold < N_FOLDS - 1 and trial.should_prune():
                 study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                yield None
                 break
         else:
             study.tell(trial, mean)
             yield setting, mean
 
 
-def _smac3(problem: Problem) -> Iterator[Scored]:
+def _smac3(problem: Problem) -> Iterator[Scored | None]:
     from ConfigSpace import Configuration
     from smac import HyperparameterOptimizationFacade as Facade
     from smac import Scenario
@@ -146,8 +153,7 @@ def _smac3(problem: Problem) -> Iterator[Scored]:
             fold = int(str(trial.instance))
             own[fold] = _error(problem, setting, fold)
             smac.tell(trial, TrialValue(own[fold]), save=False)
-            if len(own) == N_FOLDS:
-                yield setting, float(np.mean(list(own.values())))
+            yield (setting, float(np.mean(list(own.values())))) if len(own) == N_FOLDS else None
 
 
 def _configuration_space(coordinates: Coordinates, seed: int) -> Any:
@@ -166,8 +172,8 @@ def _configuration_space(coordinates: Coordinates, seed: int) -> Any:
     return space
 
 
-# Each tool's package and its search.
-TUNERS: dict[str, tuple[str, Callable[[Problem], Iterator[Scored]]]] = {
+# Each tool's package and its search, which yields None for work that completed no trial.
+TUNERS: dict[str, tuple[str, Callable[[Problem], Iterator[Scored | None]]]] = {
     "Optuna": ("optuna", _optuna),
     "SMAC3": ("smac", _smac3),
 }

@@ -36,7 +36,7 @@ from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Setting, Space
 from fasttune.bandit.talk_arms import _log_spaced
 from fasttune.c45.classifier import C45Classifier
-from fasttune.experiments.talk.splits import Split, load_split
+from fasttune.experiments.talk.datasets import Holdout, load_holdout
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
 
@@ -188,17 +188,17 @@ def _stop(*_: object) -> None:
 class WideProblem:
     """A sample of one data set's training rows, its folds, and what each fit on them cost."""
 
-    def __init__(self, split: Split, seed: int, limit: float, clock: Callable[[], float]) -> None:
-        self.split, self.seed, self.limit, self.clock = split, seed, limit, clock
+    def __init__(self, data: Holdout, seed: int, limit: float, clock: Callable[[], float]) -> None:
+        self.data, self.seed, self.limit, self.clock = data, seed, limit, clock
         self.arms, self.seconds = wide_arms(), 0.0
-        rows = sample_rows(split.y, MAX_ROWS, seed)
-        columns, table = Columns.learn(getattr(split.X, "iloc", split.X)[rows])
-        self.y = split.y[rows]
+        rows = sample_rows(data.y, MAX_ROWS, seed)
+        columns, table = Columns.learn(getattr(data.X, "iloc", data.X)[rows])
+        self.y = data.y[rows]
         self.folds = [
             self._prepare(table.take(train), self.y[train], table.take(valid), self.y[valid])
             for train, valid in stratified_splits(self.y, N_FOLDS, seed)
         ]
-        self.final = self._prepare(table, self.y, columns.encode(split.X_test), split.y_test)
+        self.final = self._prepare(table, self.y, columns.encode(data.X_test), data.y_test)
 
     @staticmethod
     def _prepare(table: Any, y: np.ndarray, other: Any, y_other: np.ndarray) -> dict[str, Any]:
@@ -246,7 +246,7 @@ class WideProblem:
                 return int(self.wrong(setting, self.final).sum())
             except ValueError:
                 pass
-        return int((self.split.y_test != np.bincount(self.y).argmax()).sum())
+        return int((self.data.y_test != np.bincount(self.y).argmax()).sum())
 
 
 class State(NamedTuple):
@@ -317,7 +317,7 @@ def contest(
     dataset: str, seed: int, budget: float, clock: Callable[[], float] = time.process_time
 ) -> pd.DataFrame:
     """A row for each improvement of each method. Only the CPU seconds of fits are charged."""
-    problem = WideProblem(load_split(dataset), seed, FIT_SHARE * budget, clock)
+    problem = WideProblem(load_holdout(dataset), seed, FIT_SHARE * budget, clock)
     C45Classifier().fit(*problem.final["standard"][:2]).predict(problem.final["standard"][0])
     max_risk = 1 - np.bincount(problem.y).max() / len(problem.y)
     arms = {name: Search(problem, name) for name in problem.arms}
@@ -349,7 +349,7 @@ def contest(
                 "risk": round(best.risk if best.setting else max_risk, 8),
                 "learner": best.setting["learner"] if best.setting else "",
                 "test_errors": test_errors(tuple((bests[-1].setting or {}).items())),
-                "test_rows": len(problem.split.y_test),
+                "test_rows": len(problem.data.y_test),
                 "fits": fits,
                 "best_arm": best_arm,
                 "best_arm_share": round(shares.get(best_arm, 0), 4),

@@ -22,8 +22,8 @@ BUNDLED = {
 }
 
 
-class Split(NamedTuple):
-    """Labels are class numbers."""
+class Holdout(NamedTuple):
+    """A data set's training rows and its test rows. Labels are class numbers."""
 
     X: Any
     y: np.ndarray
@@ -35,7 +35,7 @@ class Split(NamedTuple):
 
 
 @cache
-def load_split(name: str) -> Split:
+def load_holdout(name: str) -> Holdout:
     if name in BUNDLED:
         X, y = BUNDLED[name](return_X_y=True)
         train, test = train_test_split(np.arange(len(y)), test_size=0.3, stratify=y, random_state=0)
@@ -44,4 +44,4 @@ def load_split(name: str) -> Split:
         X, train, test = bunch.data, bunch.train, bunch.test
         y = np.unique(bunch.target, return_inverse=True)[1]
     rows = getattr(X, "iloc", X)
-    return Split(rows[train], y[train], rows[test], y[test])
+    return Holdout(rows[train], y[train], rows[test], y[test])
