@@ -39,33 +39,45 @@ class Layers:
 class SupportVectors:
     """An SVM with the RBF kernel, and one duel for each pair of classes."""
 
-    vectors: Any  # (columns, vectors), dense or sparse, class after class
+    vectors: Any  # (vectors, columns), dense or sparse, class after class
     ends: np.ndarray  # (classes + 1,), where each class's vectors start and end
     weights: np.ndarray  # (vectors, classes - 1), in the duels with the other classes
     biases: np.ndarray  # (duels,)
     gamma: float
 
     @cached_property
-    def _squares(self) -> np.ndarray:
-        return (self.vectors**2).sum(axis=0)
+    def _by_class(self) -> list[tuple[Any, np.ndarray]]:
+        """Each class's weights, and the factors that turn a row into its kernel's exponents.
+
+        |x - v|² is the product of (x, 1, |x|²) with (-2v, |v|², 1).
+        """
+        squares = (self.vectors**2).sum(axis=1)
+        factors = -self.gamma * _beside(-2 * self.vectors, squares, np.ones(len(squares)))
+        spans = (slice(*ends) for ends in pairwise(self.ends))
+        return [(_by_rows(factors[span].T), self.weights[span]) for span in spans]
 
     def sums(self, X: Any) -> np.ndarray:
-        X, size = X.astype(np.float64), max(_BLOCK_CELLS // len(self.weights), 16)
-        n_classes = len(self.ends) - 1
+        X, n_classes = X.astype(np.float64), len(self._by_class)
+        X = _beside(X, np.ones(X.shape[0]), (X**2).sum(axis=1))
         first, second = np.triu_indices(n_classes, 1)
-        duels = np.empty((X.shape[0], len(first)))
-        for start in range(0, len(duels), size):
-            rows = X[start : start + size]
-            kernel = _times(2 * rows, self.vectors)
-            kernel -= self._squares
-            kernel -= (rows**2).sum(axis=1)[:, None]
-            kernel *= self.gamma
-            np.exp(kernel, out=kernel)
-            by_class = [_times(kernel[:, a:b], self.weights[a:b]) for a, b in pairwise(self.ends)]
-            votes = np.stack(by_class, axis=1)
-            duels[start : start + size] = votes[:, first, second - 1] + votes[:, second, first]
-        duels += self.biases
+        duels = np.tile(self.biases, (X.shape[0], 1))
+        for own, (factors, weights) in enumerate(self._by_class):
+            own_duels = np.flatnonzero((first == own) | (second == own))
+            size = max(_BLOCK_CELLS // (len(weights) + 1), 64)
+            for start in range(0, len(duels), size):
+                kernel = _times(X[start : start + size], factors)
+                duels[start : start + size, own_duels] += _times(np.exp(kernel, kernel), weights)
         return 2 * duels if n_classes == 2 else narrowest_duels(duels, n_classes)
+
+
+def _by_rows(matrix: Any) -> Any:
+    return sparse.csr_array(matrix) if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
+
+
+def _beside(matrix: Any, *columns: np.ndarray) -> Any:
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix, sparse.csr_array(np.column_stack(columns))], "csr")
+    return np.column_stack([matrix, *columns])
 
 
 def narrowest_duels(duels: np.ndarray, n_classes: int) -> np.ndarray:
@@ -148,16 +160,15 @@ def _linear_svm(svm: Any) -> Layers:
 def _rbf_svm(svm: Any) -> SupportVectors | None:
     if svm.decision_function_shape != "ovo":
         return None
-    vectors, weights = svm.support_vectors_.T, sparse.csr_array(svm.dual_coef_.T).toarray()
-    vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors.copy()
+    vectors, weights = svm.support_vectors_, sparse.csr_array(svm.dual_coef_.T).toarray()
     ends = np.cumsum([0, *svm.n_support_])
-    return SupportVectors(vectors, ends, weights, svm.intercept_, float(svm._gamma))
+    return SupportVectors(_by_rows(vectors), ends, weights, svm.intercept_, float(svm._gamma))
 
 
 def _forest(forest: Any) -> FlatTrees:
     trees = [
         LinkedTree(
-            t.children_left < 0, t.children_left, t.children_right,
+            t.children_left < 0, t.n_node_samples, t.children_left, t.children_right,
             t.feature, t.threshold, t.missing_go_to_left, t.value[:, 0],
         )
         for t in (tree.tree_ for tree in forest)
@@ -168,7 +179,7 @@ def _forest(forest: Any) -> FlatTrees:
 def _histogram_boosting(boosting: Any) -> FlatTrees:
     trees = [
         LinkedTree(
-            n["is_leaf"] != 0, n["left"], n["right"],
+            n["is_leaf"] != 0, n["count"], n["left"], n["right"],
             n["feature_idx"], n["num_threshold"], n["missing_go_to_left"], n["value"][:, None],
         )
         for n in (tree.nodes for stage in boosting._predictors for tree in stage)

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from fasttune.persistence import estimators
-from fasttune.persistence.checks import check_sparse
+from fasttune.persistence.checks import check_sparse, require
 
 ARRAYS = "arrays.bin"
 _PLAIN = {type(None), bool, int, str}
@@ -102,14 +102,15 @@ class Writer:
             return {"$": "objects", "shape": list(array.shape), "items": items}
         if array.dtype.names:
             raise CannotSave("it holds an array of records")
-        start = len(self.arrays)
-        self.arrays += array.tobytes()
-        return {"$": "bytes", "start": start, "dtype": array.dtype.str, "shape": list(array.shape)}
+        start, narrow = len(self.arrays), _narrowed(array)
+        self.arrays += narrow.tobytes()
+        types = {"dtype": array.dtype.str, "stored_as": narrow.dtype.str}
+        return {"$": "bytes", "start": start, "shape": list(array.shape), **types}
 
     def _sparse(self, matrix: sparse.csr_array) -> dict[str, Any]:
-        parts = (_narrowed(part) for part in (matrix.data, matrix.indices, matrix.indptr))
+        parts = self._each([matrix.data, matrix.indices, matrix.indptr], True)
         shape, dtype = list(map(int, matrix.shape)), matrix.dtype.str
-        return {"$": "csr", "shape": shape, "dtype": dtype, "parts": self._each(parts, True)}
+        return {"$": "csr", "shape": shape, "dtype": dtype, "parts": parts}
 
     def _other(self, value: Any, needed: bool) -> Any:
         # A grid repeats its objects in every candidate.
@@ -149,10 +150,10 @@ def _name_of(value: Any) -> str:
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
-    """Counts and column numbers take an eighth to a half of the room in the smallest type."""
-    if array.size and array.min() >= 0 and array.max() < 2**32:
-        narrow = array.astype(np.min_scalar_type(int(array.max())))
-        if array.dtype.kind in "iu" or np.array_equal(narrow, array):
+    """Whole numbers unpack several times faster from the smallest type that holds them."""
+    if array.size and array.dtype.kind in "iuf" and -(2**31) < array.min() <= array.max() < 2**31:
+        narrow = array.astype(np.min_scalar_type(-1 - max(int(array.max()), -int(array.min()))))
+        if narrow.itemsize < array.itemsize and np.array_equal(narrow, array):
             return narrow
     return array
 
@@ -165,8 +166,10 @@ def read_value(archive: zipfile.ZipFile, name: str, saved_with: str) -> Any:
     foreign_models: dict[str, Any] = {}
     all_arrays = cache(lambda: archive.read(ARRAYS))
 
-    def read_array(start: int, dtype: str, shape: list[int]) -> np.ndarray:
-        return np.frombuffer(all_arrays(), dtype, math.prod(shape), start).reshape(shape).copy()
+    def read_array(start: int, shape: list[int], dtype: str, stored_as: str) -> np.ndarray:
+        stored = np.frombuffer(all_arrays(), stored_as, math.prod(shape), start)
+        require(dtype == stored_as or np.dtype(dtype).kind in "iuf", "an array's type is")
+        return stored.astype(dtype).reshape(shape)
 
     def through_skops(file: str, sample: Any = ()) -> Any:
         from fasttune.persistence import foreign
@@ -206,8 +209,14 @@ def _read_sparse(shape: list[int], dtype: str, parts: list[np.ndarray]) -> spars
 
 def _read_frame(index: np.ndarray, columns: list[Any]) -> pd.DataFrame:
     columns = estimators.build(columns)
-    frame = pd.DataFrame({name: pd.Series(cells, dtype=dtype) for name, dtype, cells in columns})
-    return frame.set_axis(index) if columns else frame
+    rows = pd.Index(index)
+    typed = {
+        name: pd.Series(
+            cells, rows, cells.dtype if dtype == cells.dtype.name else dtype, copy=False
+        )
+        for name, dtype, cells in columns
+    }
+    return pd.DataFrame(typed, rows, copy=False)
 
 
 _READERS: dict[str, Callable[..., Any]] = {

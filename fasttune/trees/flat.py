@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fasttune.compiling import allocating_kernel
+from fasttune.compiling import allocating_kernel, inlined
 
-_BLOCK_BYTES = 2**18  # A block of rows stays in the processor's cache while all trees pass.
+_BUSY_SHARE = 1 / 40  # Where more of the rows arrive, testing all rows at once is quicker.
+_BLOCK_CELLS = 2**16  # A block of rows stays in the processor's cache while all trees pass.
 
 
 class LinkedTree(NamedTuple):
     """One tree, with an entry for each node. Children come after their parent."""
 
     is_leaf: np.ndarray
+    n_rows: np.ndarray  # of those that it was fitted on
     left: np.ndarray
     right: np.ndarray
     column: np.ndarray
@@ -33,6 +35,7 @@ class FlatTrees:
     """
 
     roots: np.ndarray  # (trees,) steps from just before the first node
+    n_busy: np.ndarray  # (trees,) how many nodes, from the root on, get many of the rows
     steps: np.ndarray  # (nodes, 2), to the left and to the right
     columns: np.ndarray
     thresholds: np.ndarray  # A larger number goes right.
@@ -51,11 +54,12 @@ class FlatTrees:
             and self.values.shape[1:] in ((1,), self.start.shape)
             and self.start.shape == (max(self.start.size, 1),)
             and -len(self.values) < min(steps.min(initial=0), self.roots.min())
-            and self.roots.max() <= n_nodes
+            and (self.n_busy.shape, self.n_busy.dtype) == (self.roots.shape, np.uint16)
+            and (self.roots.astype(int) + self.n_busy.clip(1)).max() <= n_nodes + 1
             and (np.maximum(*steps.T) < np.arange(n_nodes, 0, -1, np.int32)).all()
         ):
             raise ValueError("a tree's node is out of range")
-        self._least_width = int(self.columns.max(initial=0)) + 1
+        self._width = int(self.columns.max(initial=0)) + 1
 
     @classmethod
     def of(cls, trees: Sequence[LinkedTree], start: np.ndarray) -> Self:
@@ -63,64 +67,106 @@ class FlatTrees:
         firsts = np.cumsum([0, *sizes[:-1]])
         nodes = LinkedTree(*map(np.concatenate, zip(*trees, strict=True)))
         inner, leaves = np.flatnonzero(~nodes.is_leaf), nodes.value[nodes.is_leaf]
+        owners = np.repeat(np.arange(len(trees)), sizes)[inner]
+        is_busy = nodes.n_rows[inner] > _BUSY_SHARE * nodes.n_rows[firsts][owners]
+        inner = inner[np.argsort(2 * owners - is_busy, stable=True)]
+        n_busy = np.bincount(owners[is_busy], minlength=len(trees)).clip(max=999).astype(np.uint16)
         # Most of a forest's leaves are alike, such as all those of one class.
         kinds = pd.DataFrame(leaves).groupby([*range(leaves.shape[1])], sort=False).ngroup()
         values = np.empty((kinds.max() + 1, leaves.shape[1]))
         values[kinds] = leaves
-        places = np.cumsum(~nodes.is_leaf, dtype=np.int32)
-        places[nodes.is_leaf] = -kinds
+        places = np.empty(sum(sizes), np.int32)
+        places[inner], places[nodes.is_leaf] = np.arange(len(inner)) + 1, -kinds
         children = np.column_stack([nodes.left[inner], nodes.right[inner]])
-        steps = places[children + np.repeat(firsts, sizes)[inner, None]]
+        steps = places[children + firsts[owners, None]]
         steps -= places[inner, None] * (steps > 0)
         # Rounded down, a threshold splits float32 numbers exactly as it did.
         exact = nodes.threshold[inner]
         near = exact.astype(np.float32)
         thresholds = np.where(near > exact, np.nextafter(near, -np.inf), near)
-        columns, gap_goes_right = nodes.column[inner], nodes.gap_goes_left[inner] == 0
-        columns = columns.astype(np.uint16 if columns.max(initial=0) < 2**16 else np.uint32)
-        return cls(places[firsts], steps, columns, thresholds, gap_goes_right, values, start)
+        columns = nodes.column[inner].astype(np.uint32)
+        gap_goes_right = nodes.gap_goes_left[inner] == 0
+        return cls(
+            places[firsts], n_busy, steps, columns, thresholds, gap_goes_right, values, start
+        )
 
     def sums(self, X: Any) -> np.ndarray:
         """An array of shape (rows, outputs). X may be sparse, and is read as float32."""
-        if X.shape[1] < self._least_width:
-            raise ValueError(f"The trees need {self._least_width} columns, not {X.shape[1]}.")
-        sums = np.tile(self.start, (X.shape[0], 1))
+        if X.shape[1] < self._width:
+            raise ValueError(f"The trees need {self._width} columns, not {X.shape[1]}.")
+        sums = np.empty((X.shape[0], len(self.start)))
         nodes = self.steps, self.columns, self.thresholds, self.gap_goes_right
-        size = max(_BLOCK_BYTES // (4 * X.shape[1]), 64)
+        size = np.clip(_BLOCK_CELLS // self._width, 64, 2048)
         for first in range(0, len(sums), size):
-            rows = X[first : first + size, : self._least_width]
-            rows = np.ascontiguousarray(rows.toarray() if sparse.issparse(X) else rows, np.float32)
-            _add_leaves(self.roots, nodes, self.values, rows, sums[first : first + size])
+            rows = X[first : first + size, : self._width].astype(np.float32, copy=False)
+            block = np.ascontiguousarray((rows.toarray("F") if sparse.issparse(X) else rows).T)
+            totals = self.start[:, None].repeat(block.shape[1], axis=1)
+            _add_leaves(self.roots, self.n_busy, nodes, self.values, block, totals)
+            sums[first : first + size] = totals.T
         return sums
 
 
 @allocating_kernel
 def _add_leaves(
-    roots: np.ndarray, nodes: tuple, values: np.ndarray, rows: np.ndarray, sums: np.ndarray
+    roots: np.ndarray,
+    n_busy: np.ndarray,
+    nodes: tuple,
+    values: np.ndarray,
+    block: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """All rows go down one tree together, a level at a time.
-
-    No row's step waits for another's or branches, so the processor overlaps them.
-    """
-    steps, columns, thresholds, gap_goes_right = nodes
-    walking, at = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
-    last_steps, n_values = np.empty(len(rows), np.int32), values.shape[1]
+    """`block` is (columns, rows), and `totals` is (outputs, rows)."""
+    places = np.empty(block.shape[1], np.int32)  # A node, counted from 1, or minus a leaf.
+    walking = np.empty(block.shape[1], np.uint32)
     for tree, root in enumerate(roots):
-        for place in range(len(rows)):
-            walking[place], at[place], last_steps[place] = place, root - 1, root
-        n_walking = len(rows) if root > 0 else 0
-        while n_walking:
-            n_left = 0
-            for place in range(n_walking):
-                row, node = walking[place], at[place]
-                number = rows[row, columns[node]]
-                goes_right = (number > thresholds[node]) | (np.isnan(number) & gap_goes_right[node])
-                step = last_steps[row] = steps[node, np.uint8(goes_right)]
-                walking[np.uint32(n_left)], at[np.uint32(n_left)] = row, node + step
-                n_left += step > 0
-            n_walking = n_left
-        first = tree * n_values % sums.shape[1]
-        for place in range(len(rows)):
-            leaf = np.uint32(-last_steps[place])
-            for output in range(n_values):
-                sums[place, np.uint32(first + output)] += values[leaf, output]
+        places[:] = root
+        if root > 0 and len(places) >= 16:
+            for node in range(root - 1, root - 1 + n_busy[tree]):
+                _scan(nodes, node, block, places)
+        _walk(nodes, block, places, walking)
+        for output in range(values.shape[1]):
+            own = totals[(tree * values.shape[1] + output) % len(totals)]
+            for row in range(len(places)):
+                own[row] += values[np.uint32(-places[row]), output]
+
+
+@inlined
+def _scan(nodes: tuple, node: int, block: np.ndarray, places: np.ndarray) -> None:
+    """Test every row with vector instructions, and move on those that are at this node."""
+    steps, columns, thresholds, gap_goes_right = nodes
+    here, numbers = np.int32(node + 1), block[columns[node]]
+    left, right = _after(here, steps[node, 0]), _after(here, steps[node, 1])
+    threshold, gap = thresholds[node], gap_goes_right[node]
+    for row in range(len(places)):
+        child = right if _goes_right(numbers[row], threshold, gap) else left
+        places[row] = child if places[row] == here else places[row]
+
+
+@inlined
+def _walk(nodes: tuple, block: np.ndarray, places: np.ndarray, walking: np.ndarray) -> None:
+    """Take the rows to their leaves a level at a time, so that the processor overlaps them."""
+    steps, columns, thresholds, gap_goes_right = nodes
+    n_walking = np.uint64(0)
+    for row in range(len(places)):
+        walking[n_walking] = row
+        n_walking += np.uint64(places[row] > 0)
+    while n_walking:
+        n_left = np.uint64(0)
+        for turn in range(n_walking):
+            own = walking[n_left] = walking[turn]
+            node = np.uint32(places[own] - 1)
+            side = _goes_right(block[columns[node], own], thresholds[node], gap_goes_right[node])
+            step = steps[node, np.uint8(side)]
+            places[own] = _after(places[own], step)
+            n_left += np.uint64(step > 0)
+        n_walking = n_left
+
+
+@inlined
+def _goes_right(number: float, threshold: float, gap_goes_right: bool) -> bool:
+    return (number > threshold) | (np.isnan(number) & gap_goes_right)
+
+
+@inlined
+def _after(place: int, step: int) -> np.int32:
+    return np.int32(step + place * (step > 0))

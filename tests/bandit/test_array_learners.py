@@ -112,6 +112,7 @@ def test_duels_are_read_as_duels_inside_a_pipeline():
         ("roots", lambda roots: roots + 10**6),
         ("columns", lambda columns: -columns.astype(int)),
         ("columns", lambda columns: columns + 6),
+        ("n_busy", lambda counts: counts + 999),
         ("thresholds", lambda thresholds: thresholds[1:]),
         ("values", lambda values: values[:1]),
         ("start", lambda start: start[:2]),
