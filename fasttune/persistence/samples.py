@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ def _columns(model: Any, width: int, rng: np.random.Generator) -> list[np.ndarra
     """Cells near what the model holds, since far from it every row gets one answer."""
     numbers = rng.normal(size=(_N_ROWS, width)) * np.geomspace(0.01, 1000, _N_ROWS)[:, None]
     near, others = numbers[::2], dict[int, np.ndarray]()
-    for part in objects_in(model):
+    for part in islice(objects_in(model), 40):  # A few of a forest's trees will do.
         state = getattr(part, "__dict__", {})
         if state.get("n_features_in_") != width:
             continue

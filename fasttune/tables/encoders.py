@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import row_norms
 
 from fasttune.tables.columns import Table
 
@@ -103,7 +103,10 @@ class Preparation:
         if self.tfidf:
             wide.data = np.log1p(wide.data)
         wide.data = (wide.data * self.wide_weights[wide.indices]).clip(-_LIMIT, _LIMIT)
-        return (normalize(wide) if self.tfidf else wide).astype(np.float32)
+        if self.tfidf:  # Importing scikit-learn's `normalize` would take half a second.
+            lengths = row_norms(wide)
+            wide.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(wide.indptr))
+        return wide.astype(np.float32)
 
     def _frame(self, table: Table) -> pd.DataFrame:
         categories = [

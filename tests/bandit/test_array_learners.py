@@ -138,4 +138,4 @@ def test_a_saved_blend_needs_no_learner_of_scikit_learn_but_to_refit(tmp_path):
 
     script = f"import sys, fasttune; fasttune.load_model({str(path)!r}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"skops", "sklearn.ensemble", "sklearn.svm"}.intersection(modules)
+    assert not {"skops", "sklearn.ensemble", "sklearn.svm", "scipy.stats"}.intersection(modules)

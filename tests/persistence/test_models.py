@@ -137,6 +137,7 @@ def test_a_search_keeps_its_results_and_its_scorer(path):
     search = FastGridSearchCV(BM25KNNClassifier(), grid, scoring=metrics, refit="f1_macro", cv=2)
     loaded = reloaded(search.fit(TEXTS, LABELS), path)
     pd.testing.assert_frame_equal(*(pd.DataFrame(s.cv_results_) for s in (loaded, search)))
+    pd.testing.assert_frame_equal(loaded.sharing_, search.sharing_)
     assert (loaded.best_params_, loaded.best_score_) == (search.best_params_, search.best_score_)
     truth = ["billing", "billing", "billing", "account"]
     assert loaded.score(QUERIES, truth) == search.score(QUERIES, truth)
