@@ -14,7 +14,7 @@ from fasttune.c45.growing import grow
 from fasttune.c45.pruning import prune
 from fasttune.c45.rows import Training
 from fasttune.c45.table import (
-    Table,
+    ColumnValues,
     count_categories,
     encode,
     find_categories,
@@ -105,7 +105,7 @@ class C45Classifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
         table, n_categories = make_table(X), count_categories(self.categories_)
         return Training(table, labels, weights, len(self.classes_), n_categories, find_gaps(table))
 
-    def _read_queries(self, X: Any) -> Table:
+    def _read_queries(self, X: Any) -> ColumnValues:
         if isinstance(X, pd.DataFrame):
             names = list(getattr(self, "feature_names_in_", []))
             if names and names != list(X.columns) and set(names) <= set(X.columns):

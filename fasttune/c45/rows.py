@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.c45.table import Table, value_at
+from fasttune.c45.table import ColumnValues, value_at
 from fasttune.c45.tree import GAP, Tree, branch_of
 from fasttune.compiling import inlined, kernel
 
@@ -23,7 +23,7 @@ START, END, GAPS_START, GAPS_END, FREE = range(5)
 class Training(NamedTuple):
     """The rows that a tree learns from."""
 
-    table: Table
+    table: ColumnValues
     labels: np.ndarray
     weights: np.ndarray  # all positive
     n_classes: int
@@ -112,7 +112,7 @@ def collect(rows: Rows, node: int) -> tuple[int, int]:
 
 
 @kernel
-def deal(rows: Rows, table: Table, tree: Tree, node: int) -> None:
+def deal(rows: Rows, table: ColumnValues, tree: Tree, node: int) -> None:
     """Sort a node's collected rows by branch, and tell each child where its part is."""
     ids, weights, spans, shares = rows.ids, rows.weights, rows.spans, rows.shares
     start, end, free = spans[node, START], spans[node, END], spans[node, FREE]

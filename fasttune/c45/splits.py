@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttune.c45.rows import EPSILON, Training
-from fasttune.c45.table import Table
+from fasttune.c45.table import ColumnValues
 from fasttune.compiling import inlined, kernel
 
 ROW_BITS = 32
@@ -70,7 +70,7 @@ def prepare(training: Training, min_leaf: float) -> tuple[Chooser, np.ndarray]:
     return chooser, entries
 
 
-def _sort(table: Table) -> tuple[Levels, np.ndarray]:
+def _sort(table: ColumnValues) -> tuple[Levels, np.ndarray]:
     n_columns = len(table.starts) - 1
     if table.dense:
         order = np.argsort(table.values.reshape(n_columns, -1)).ravel()
@@ -84,7 +84,9 @@ def _sort(table: Table) -> tuple[Levels, np.ndarray]:
 
 
 @kernel
-def _list_entries(table: Table, order: np.ndarray, levels: Levels, entries: np.ndarray) -> int:
+def _list_entries(
+    table: ColumnValues, order: np.ndarray, levels: Levels, entries: np.ndarray
+) -> int:
     level, n_entries = -1, 0
     for column in range(len(levels.zeros)):
         start, end = table.starts[column], table.starts[column + 1]

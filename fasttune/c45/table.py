@@ -12,7 +12,7 @@ from fasttune.compiling import inlined
 type Categories = list[list[Any] | None]
 
 
-class Table(NamedTuple):
+class ColumnValues(NamedTuple):
     """Values column by column. A dense table lists no `rows`, since each column has them all."""
 
     values: np.ndarray
@@ -22,25 +22,29 @@ class Table(NamedTuple):
     dense: bool
 
 
-def make_table(X: Any) -> Table:
+def make_table(X: Any) -> ColumnValues:
     """Lay out a float64 array or sparse matrix."""
     n_rows, n_columns = X.shape
     if not sparse.issparse(X):
         values = np.require(X.ravel(order="F"), requirements="W")
-        return Table(values, np.empty(0, np.int32), np.arange(n_columns + 1) * n_rows, n_rows, True)
+        return ColumnValues(
+            values, np.empty(0, np.int32), np.arange(n_columns + 1) * n_rows, n_rows, True
+        )
     X = sparse.csc_array(X, copy=True)
     X.sum_duplicates()
-    return Table(X.data, X.indices.astype(np.int32), X.indptr.astype(np.int64), n_rows, False)
+    return ColumnValues(
+        X.data, X.indices.astype(np.int32), X.indptr.astype(np.int64), n_rows, False
+    )
 
 
-def find_gaps(table: Table) -> np.ndarray:
+def find_gaps(table: ColumnValues) -> np.ndarray:
     """Whether each column has a missing value."""
     gaps = np.flatnonzero(np.isnan(table.values))
     return np.diff(np.searchsorted(gaps, table.starts)) > 0
 
 
 @inlined
-def value_at(table: Table, row: int, column: int) -> float:
+def value_at(table: ColumnValues, row: int, column: int) -> float:
     low, end = table.starts[column], table.starts[column + 1]
     if table.dense:
         return table.values[low + row]

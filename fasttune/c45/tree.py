@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttune.c45.table import Categories, Table, count_categories, value_at
+from fasttune.c45.table import Categories, ColumnValues, count_categories, value_at
 from fasttune.compiling import inlined, kernel
 
 GAP = -1
@@ -29,7 +29,7 @@ def branch_of(value: float, threshold: float) -> int:
     return int(value) if threshold != threshold else int(value > threshold)
 
 
-def probabilities(tree: Tree, table: Table) -> np.ndarray:
+def probabilities(tree: Tree, table: ColumnValues) -> np.ndarray:
     """Each row's class shares in its leaf. At a gap it takes every branch, weighted by size."""
     n_nodes, n_classes = tree.counts.shape
     shares = np.zeros((table.n_rows, n_classes))
@@ -42,7 +42,7 @@ def probabilities(tree: Tree, table: Table) -> np.ndarray:
 def _descend(
     tree: Tree,
     sizes: np.ndarray,
-    table: Table,
+    table: ColumnValues,
     pending: np.ndarray,
     parts: np.ndarray,
     shares: np.ndarray,
