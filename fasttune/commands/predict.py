@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from fasttune.commands.paths import refuse_to_replace
 from fasttune.commands.stopwatch import stopwatch, wait_for
 from fasttune.files.reading import read_batches
 from fasttune.files.writing import write_table
-from fasttune.persistence import FILE_NAME, load_with_extras
+from fasttune.persistence import FILE_NAME, load_model
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
 from fasttune.tables.names import choose_texts, free_name
@@ -30,25 +29,14 @@ _COUNTER = "{desc}: {n:,} rows in {elapsed}"
 log = logging.getLogger("fasttune")
 
 
-@dataclass
-class Labeller:
-    """A model, with what `tune` or `select` stored beside it."""
-
-    model: Any
-    extras: dict[str, Any]
-
-    def __call__(self, X: Any, explain: bool = False) -> pd.DataFrame:
-        """The columns that `predict` adds, for a list of texts or a table."""
-        predicted, evidence = label_rows(self.model, X)
-        added: dict[str, Any] = {
-            "prediction": predicted,
-            "confidence": confidence(evidence, self.extras.get("confidence")),
-        }
-        if reads_texts(self.model):
-            added[UNRELATED] = evidence.unrelated
-        if explain:
-            added |= _explanations(self.model, X, predicted, self.extras)
-        return pd.DataFrame(added)
+def new_columns(model: Any, X: Any, explain: bool = False) -> pd.DataFrame:
+    """The columns that `predict` adds, for a list of texts or a table."""
+    predicted, evidence = label_rows(model, X)
+    weights = getattr(model, "confidence_", None)
+    added: dict[str, Any] = {"prediction": predicted, "confidence": confidence(evidence, weights)}
+    if reads_texts(model):
+        added[UNRELATED] = evidence.unrelated
+    return pd.DataFrame(added | _explanations(model, X, predicted) if explain else added)
 
 
 def predict_file(
@@ -66,10 +54,10 @@ def predict_file(
     path = Path(model, FILE_NAME) if Path(model).is_dir() else Path(model)
     if out is not None:
         refuse_to_replace(out, data, path)
-    labeller = _load(path, explain, n_jobs)
-    if text and not reads_texts(labeller.model):
+    fitted = _load(path, explain, n_jobs)
+    if text and not reads_texts(fitted):
         raise ValueError("--text is for a model of texts. This one finds its columns by name.")
-    columns = None if text else _columns_of(labeller.model)
+    columns = None if text else _columns_of(fitted)
     n_rows = n_unrelated = 0
     notes: list[str] = []
     # Rows on the screen show the progress themselves.
@@ -79,7 +67,7 @@ def predict_file(
         nonlocal columns, n_rows, n_unrelated, notes
         for batch in read_batches(data, encoding, sheet, columns.names if columns else text):
             columns = columns or Columns.of_texts(choose_texts(batch, text))
-            added = wait_for(counter, labeller, _inputs(columns, batch), explain)
+            added = wait_for(counter, new_columns, fitted, _inputs(columns, batch), explain)
             yield _beside(batch, added)
             n_rows, notes = n_rows + len(batch), batch.notes
             n_unrelated += np.sum(added.get(UNRELATED, 0))
@@ -87,7 +75,7 @@ def predict_file(
 
     with stopwatch("Labelling", _COUNTER, show) as counter:
         write_table(labelled(counter), out)
-    if labeller.extras.get("confidence") is None:
+    if getattr(fitted, "confidence_", None) is None:
         notes.append("This model has no calibration: confidence is its own probability.")
     if n_unrelated:
         notes.append(
@@ -100,8 +88,8 @@ def predict_file(
         log.info("Wrote %s to %s", count(n_rows, "row"), out)
 
 
-def _load(path: Path, explain: bool, n_jobs: int | None) -> Labeller:
-    model, extras = load_with_extras(path, skip=[] if explain else ["excerpts", "file_rows"])
+def _load(path: Path, explain: bool, n_jobs: int | None) -> Any:
+    model = load_model(path)
     model = getattr(model, "best_estimator_", model)
     if not _columns_of(model) and not reads_texts(model):
         raise ValueError(
@@ -112,7 +100,7 @@ def _load(path: Path, explain: bool, n_jobs: int | None) -> Labeller:
         model.set_params(n_jobs=n_jobs)
     elif explain:
         raise ValueError("--explain needs a nearest-neighbour model, as `fasttune tune` makes.")
-    return Labeller(model, extras)
+    return model
 
 
 def _columns_of(model: Any) -> Columns | None:
@@ -139,7 +127,7 @@ def _beside(batch: Cells, added: pd.DataFrame) -> pd.DataFrame:
 
 
 def _explanations(
-    model: BM25KNNClassifier, texts: list[str], predicted: np.ndarray, extras: dict[str, Any]
+    model: BM25KNNClassifier, texts: list[str], predicted: np.ndarray
 ) -> dict[str, list[str]]:
     """The words that added most to the winning voters' similarity, and the nearest voters."""
     shown = min(_NEIGHBOURS_SHOWN, model.n_neighbors)
@@ -153,7 +141,7 @@ def _explanations(
             columns["deciding_words"][query] = ", ".join(words)
         nearest = table[table["rank"] <= shown].drop_duplicates(["query", "rank"])
         for query, rank, row, label in nearest[["query", "rank", "neighbor", "label"]].to_numpy():
-            columns[f"nearest_{rank}"][query] = _cite(row, label, extras)
+            columns[f"nearest_{rank}"][query] = _cite(model, row, label)
     return columns
 
 
@@ -171,7 +159,7 @@ def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, lis
     return words
 
 
-def _cite(row: int, label: Any, extras: dict[str, Any]) -> str:
-    if "excerpts" not in extras:  # A model saved from Python keeps no texts.
+def _cite(model: BM25KNNClassifier, row: int, label: Any) -> str:
+    if model.excerpts_ is None or model.file_rows_ is None:  # Only `tune` keeps texts.
         return f"Training row {row} ({label})"
-    return f"Row {extras['file_rows'][row]} ({label}): {extras['excerpts'][row]}"
+    return f"Row {model.file_rows_[row]} ({label}): {model.excerpts_[row]}"

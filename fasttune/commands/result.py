@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fasttune.commands.assessment import EXCERPT
 from fasttune.commands.paths import FILES
 from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath
 from fasttune.files.writing import write_table
-from fasttune.persistence import save_model, what_it_holds
+from fasttune.persistence import save_model
 from fasttune.report.page import Report, render_page
 from fasttune.report.plots import as_image, draw_search
 from fasttune.wording import count
@@ -27,7 +26,6 @@ class Result:
     """A model fitted on all rows, with the record of how it was chosen and how good it is."""
 
     model: Any
-    extras: dict[str, Any]  # What `predict` needs beside the model.
     results: pd.DataFrame  # One row for each setting tried.
     report: Report
 
@@ -74,15 +72,9 @@ class Result:
             model, results, image, report = (
                 stack.enter_context(atomic_path(Path(out, name))) for name in FILES
             )
-            save_model(self.model, model, self.extras)
+            held = save_model(self.model, model)
             write_table(self.results, results)
             image.write_bytes(figure)
             report.write_text(page, encoding="utf-8", errors="replace")
-        log.info("%s", self._what_is_held())
+        log.info("%s The report quotes some of the rows.", held)
         return [Path(out, name) for name in FILES]
-
-    def _what_is_held(self) -> str:
-        held = [what_it_holds(self.model)]
-        if "excerpts" in self.extras:
-            held.append(f"For --explain, it also holds the first {EXCERPT} characters of each.")
-        return " ".join([*held, "The report quotes some held-out rows."])

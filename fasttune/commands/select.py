@@ -64,7 +64,7 @@ def select(
     study.note(str(warning.message) for warning in raised or ())
 
     log.info("Scoring the result and the baselines on the held-out rows, and refitting on all.")
-    weights = _calibrate(search, names[plan.train])
+    search.confidence_ = weights = _calibrate(search, names[plan.train])
     predicted, evidence = study.score_model(_describe(search), search, examples.take(plan.test))
     study.score_baselines(n_jobs)
     if len(plan.train) < examples.n_own:
@@ -78,7 +78,7 @@ def select(
         search=search,
         searched=count(len(search.history_), "trial"),
     )
-    return Result(search, study.extras(weights), _results(search.history_), report)
+    return Result(search, _results(search.history_), report)
 
 
 def _calibrate(search: BanditSearchCV, names: np.ndarray) -> list[float] | None:

@@ -129,10 +129,6 @@ class Study:
             **found,
         )
 
-    def extras(self, confidence_weights: list[float] | None) -> dict[str, Any]:
-        """What `predict` needs beside the model."""
-        return {"confidence": confidence_weights}
-
 
 def check_scorable(scoring: str, parts: list[np.ndarray], n_classes: int) -> None:
     """Refuse, before any search, a score that is undefined on one of these sets of labels."""

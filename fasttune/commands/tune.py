@@ -82,7 +82,8 @@ def tune(
     weights = timed_step("Calibrating", _calibrate, model, counts, labels, plan.folds)
     held_out = study.counts[plan.test]
     predicted, evidence = study.score_model(TUNED, model.fit(counts, labels), held_out)
-    extras = study.extras(weights) | timed_step("Fitting on all rows", _refit, model, study)
+    timed_step("Fitting on all rows", _refit, model, study)
+    model.confidence_ = weights
     study.score_baselines(n_jobs)
     study.note(_notes_on_gain(study, search))
     report = study.report(
@@ -94,7 +95,7 @@ def tune(
         searched=f"{settings} in {len(plan.folds)} folds",
         **_advice(study),
     )
-    return Result(model, extras, _results(search.cv_results_, list(grid)), report)
+    return Result(model, _results(search.cv_results_, list(grid)), report)
 
 
 def _calibrate(
@@ -112,14 +113,13 @@ def _calibrate(
     return fit_confidence(join_evidence(evidence), np.concatenate(right))
 
 
-def _refit(model: BM25KNNClassifier, study: Study) -> dict[str, Any]:
-    """Fit on all the data's rows, but not a test file's. Returns what `--explain` shows."""
+def _refit(model: BM25KNNClassifier, study: Study) -> None:
+    """Fit on all the data's rows, but not a test file's."""
     examples, own = study.examples, study.examples.n_own
     texts = (examples.texts or [])[:own]
     model.set_params(n_jobs=None).fit(texts, examples.classes[study.labels[:own]])
-    model.columns_ = examples.columns  # type: ignore[attr-defined]
-    excerpts = [excerpt(text) for text in texts]
-    return {"excerpts": excerpts, "file_rows": examples.file_rows[:own]}
+    model.columns_, model.file_rows_ = examples.columns, examples.file_rows[:own]
+    model.excerpts_ = [excerpt(text) for text in texts]
 
 
 def _notes_on_gain(study: Study, search: FastGridSearchCV) -> Iterator[str]:

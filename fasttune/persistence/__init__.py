@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -12,39 +11,28 @@ from sklearn.utils.validation import check_is_fitted
 from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath, check_archive
 from fasttune.persistence.estimators import build
-from fasttune.persistence.manifest import (
-    Unreadable,
-    first_line,
-    make_manifest,
-    read_manifest,
-    what_it_holds,
-)
+from fasttune.persistence.manifest import Unreadable, first_line, make_manifest, read_manifest
 from fasttune.persistence.migrations import from_format_1
 from fasttune.persistence.values import ARRAYS, CannotSave, Writer, read_value
-
-__all__ = ["load_model", "load_with_extras", "save_model", "what_it_holds"]
 
 FILE_NAME = "model.fasttune"  # In the folder that a command writes.
 
 
-def save_model(model: Any, path: AnyPath, extras: Mapping[str, Any] | None = None) -> str:
+def save_model(model: Any, path: AnyPath) -> str:
     """Write a fitted estimator to one file, which replaces an earlier one only when it is whole.
 
-    `extras` are plain values and arrays for `load_with_extras`. Returns a sentence on what of the
-    training data the file holds. Raises ValueError if the model holds code, such as a tokenizer of
-    your own, or a type that `load_model` would not trust.
+    Returns a sentence on what of the training data the file holds. Raises ValueError if the model
+    holds code, such as a tokenizer of your own, or a type that `load_model` would not trust.
     """
     if isinstance(model, str | Path):
         raise TypeError("save_model takes the model first and then the path.")
     _check_fitted(model)
-    writer, extras = Writer(), extras or {}
+    writer = Writer()
     try:
-        values = {"model.json": writer.encode(model)}
-        values |= {f"extras/{name}.json": writer.encode(item) for name, item in extras.items()}
+        members = {"model.json": json.dumps(writer.encode(model), separators=(",", ":"))}
     except CannotSave as error:
         raise ValueError(f"This {type(model).__name__} cannot be saved: {error}.") from None
-    manifest = make_manifest(model, list(extras), bool(writer.skops_files))
-    members = {name: json.dumps(v, separators=(",", ":")) for name, v in values.items()}
+    manifest = make_manifest(model, bool(writer.skops_files))
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest, indent=1))
@@ -58,15 +46,6 @@ def load_model(path: AnyPath) -> Any:
 
     Raises ValueError, naming the cause, for a file that is damaged, foreign or too new.
     """
-    return _load(path, ())[0]
-
-
-def load_with_extras(path: AnyPath, skip: Collection[str] = ()) -> tuple[Any, dict[str, Any]]:
-    """The model and the extras that were saved with it, but for those named in `skip`."""
-    return _load(path, skip)
-
-
-def _load(path: AnyPath, skip: Collection[str]) -> tuple[Any, dict[str, Any]]:
     if Path(path).is_dir():
         path = Path(path, FILE_NAME)
     with open(path, "rb") as file:
@@ -77,12 +56,11 @@ def _load(path: AnyPath, skip: Collection[str]) -> tuple[Any, dict[str, Any]]:
             check_archive(archive)
             read = partial(read_value, archive, saved_with=manifest["libraries"]["scikit-learn"])
             model = read("model.json")
-            extras = {n: read(f"extras/{n}.json") for n in manifest["extras"]}
             if manifest["version"] == 1:
-                from_format_1(model, extras)
+                from_format_1(model, {n: read(f"extras/{n}.json") for n in manifest["extras"]})
             model = build(model)
             _check_fitted(model)
-            return model, {name: build(item) for name, item in extras.items() if name not in skip}
+            return model
         except Unreadable as error:
             raise ValueError(f"{path} {error}.") from None
         except Exception as error:  # Damage can surface as any error, in any library.

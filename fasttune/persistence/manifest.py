@@ -29,7 +29,7 @@ _HELD = {
 _OTHERWISE = "fitted parameters, which can reveal values from the training rows"
 
 
-def make_manifest(model: Any, extras: list[str], has_foreign: bool) -> dict[str, Any]:
+def make_manifest(model: Any, has_foreign: bool) -> dict[str, Any]:
     libraries = ["fasttune", "numpy", "scipy", "scikit-learn", *["skops"] * has_foreign]
     return {
         "format": FORMAT,
@@ -37,7 +37,6 @@ def make_manifest(model: Any, extras: list[str], has_foreign: bool) -> dict[str,
         "libraries": {name: version(name) for name in libraries},
         "learners": [{"name": _name(part), "settings": _settings(part)} for part in _parts(model)],
         "holds": what_it_holds(model),
-        "extras": extras,
     }
 
 
@@ -70,6 +69,8 @@ def what_it_holds(model: Any) -> str:
     """A sentence on what of the training data is in this model's file."""
     names = map(_name, _parts(model))
     held = dict.fromkeys(_HELD[name] for name in names if name in _HELD)
+    if any(getattr(part, "excerpts_", None) for part in _parts(model)):
+        held["the first 200 characters of each text, to explain predictions"] = None
     return f"The model file holds {'; '.join(held) or _OTHERWISE}."
 
 

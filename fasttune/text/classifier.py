@@ -17,6 +17,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from fasttune.tables.cells import Cells
+from fasttune.tables.columns import Columns
 from fasttune.tables.labels import number_classes
 from fasttune.text.index import IDF, Documents, as_documents, build_index, shared_terms, take
 from fasttune.text.inputs import as_texts
@@ -79,7 +81,18 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     labels_ : ndarray of shape (rows,), each training row's place in `classes_`
     counts_ : sparse array of shape (rows, terms)
     vocabulary_ : sorted list of the terms, or None if fitted on counts
+
+    `fasttune.tune` also sets these, which `fit` clears:
+
+    columns_ : the columns of a table that are joined into each text
+    confidence_ : what turns a vote into the chance that it is right
+    excerpts_, file_rows_ : the start of each training text, and its place in the user's file
     """
+
+    columns_: Columns | None = None
+    confidence_: Any = None
+    excerpts_: list[str] | None = None
+    file_rows_: np.ndarray | None = None
 
     def __init__(
         self,
@@ -105,8 +118,8 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         """Count the training texts' words. The index is built at the first prediction."""
         check_parameters({name: getattr(self, name) for name in _RULES})
         classes, labels = number_classes(y)
-        for stale in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(stale, None)
+        for stale in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, stale)
         texts = as_texts(X)
         if texts is None:
             counts, vocabulary = self._check_counts(X, reset=True), None
@@ -188,6 +201,8 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     def as_documents(self, X: Any) -> Documents:
         """Texts or counts as the compiled search takes them, without the unknown words."""
         check_is_fitted(self)
+        if self.columns_ and _is_table(X, self.columns_):
+            X = self.columns_.texts(X)
         texts = as_texts(X)
         if (texts is None) != (self.vocabulary_ is None):
             expected = "term counts" if self.vocabulary_ is None else "texts"
@@ -237,6 +252,13 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.classifier_tags.poor_score = True  # The checks' blobs are not word counts.
         return tags
+
+
+def _is_table(X: Any, columns: Columns) -> bool:
+    """A lone column under another name holds texts that are already joined."""
+    if isinstance(X, pd.DataFrame):
+        return X.shape[1] != 1 or X.columns[0] in columns.names
+    return isinstance(X, Cells)
 
 
 def find_keys(searcher: Searcher, queries: Documents) -> np.ndarray:

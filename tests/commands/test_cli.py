@@ -200,6 +200,16 @@ def test_predict_with_a_model_saved_from_python():
     assert table["nearest_1"][0] == "Training row 1 (7)"
 
 
+def test_saving_again_loses_nothing_and_a_new_fit_forgets_it(folder):
+    model, data = load_model(folder), folder / "tickets.csv"
+    assert "first 200 characters" in save_model(model, "again.fasttune")
+    table = fasttune("predict", "again.fasttune", data, "--explain").table
+    assert table.equals(fasttune("predict", folder, data, "--explain").table)
+    assert model.predict(pd.read_csv(data)).tolist() == table["prediction"].tolist()
+    model.fit(["red apple", "bank loan"], [3, 7])
+    assert model.columns_ is model.confidence_ is model.excerpts_ is model.file_rows_ is None
+
+
 def test_reproduce_passes_its_options_on(monkeypatch):
     assert_refused(fasttune("reproduce", "nothing"), "nothing", "Choose from")
     calls = []

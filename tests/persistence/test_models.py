@@ -34,7 +34,7 @@ from fasttune import (
     load_model,
     save_model,
 )
-from fasttune.persistence import foreign, load_with_extras, samples
+from fasttune.persistence import foreign, samples
 from fasttune.tables.cells import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -256,14 +256,6 @@ def test_saving_says_what_the_file_holds(path, knn):
     assert "all the training rows" in save_model(bagged.fit(NUMBERS, CLASSES), path)
 
 
-def test_extras_load_only_when_asked(path, knn):
-    extras = {"odd": {"$": [np.inf, None, (1, "\ud83d")]}, "rows": np.arange(3), "big": TEXTS}
-    save_model(knn, path, extras)
-    _, loaded = load_with_extras(path, skip=["big"])
-    assert list(loaded) == ["odd", "rows"]
-    assert loaded["odd"] == extras["odd"] and loaded["rows"].tolist() == [0, 1, 2]
-
-
 def test_the_same_model_gives_the_same_plain_bytes(path, knn):
     save_model(knn, path)
     first = path.read_bytes()
@@ -286,12 +278,12 @@ def test_loading_bm25_imports_nothing_else():
 
 def test_format_1_opens_whole():
     """The files in tests/models were written once. Never write them again."""
-    knn, extras = load_with_extras(FIXTURES / "v1-bm25.fasttune")
+    knn = load_model(FIXTURES / "v1-bm25.fasttune")
     assert (knn.k1, knn.n_neighbors, knn.stop_words) == (0.9, 3, ["the"])
     assert knn.predict(QUERIES).tolist() == ["billing", "account", "account", "account"]
     fresh = BM25KNNClassifier(**knn.get_params()).fit(TEXTS, LABELS)
     pd.testing.assert_frame_equal(knn.explain(QUERIES), fresh.explain(QUERIES))
-    assert extras["excerpts"] == TEXTS and extras["file_rows"].tolist() == list(range(2, 14))
+    assert knn.excerpts_ == TEXTS and knn.file_rows_.tolist() == list(range(2, 14))
     rows = Cells(pd.DataFrame({"Text": ["a b"]}))
     assert knn.columns_.texts(rows) == ["a b"]
 

@@ -8,13 +8,13 @@ A file's `migrate(model, extras)` changes the model's records in place, before t
 from collections.abc import Callable
 from typing import Any
 
-from fasttune.persistence.migrations import columns
+from fasttune.persistence.migrations import columns, extras
 from fasttune.persistence.records import Record
 
-_STEPS: list[Callable[[Record, dict[str, Any]], None]] = [columns.migrate]
+_STEPS: list[Callable[[Record, dict[str, Any]], None]] = [columns.migrate, extras.migrate]
 
 
-def from_format_1(model: Any, extras: dict[str, Any]) -> None:
+def from_format_1(model: Any, beside: dict[str, Any]) -> None:
     if isinstance(model, Record):  # Otherwise all of it is scikit-learn's.
         for migrate in _STEPS:
-            migrate(model, extras)
+            migrate(model, beside)

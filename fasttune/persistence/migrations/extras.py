@@ -1,0 +1,10 @@
+"""Format 1 kept the confidence, and what `--explain` quotes, beside the model and not in it."""
+
+from typing import Any
+
+from fasttune.persistence.records import Record
+
+
+def migrate(model: Record, extras: dict[str, Any]) -> None:
+    for name in extras.keys() & {"confidence", "excerpts", "file_rows"}:
+        model.fitted[f"{name}_"] = extras[name]
