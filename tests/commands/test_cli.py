@@ -149,7 +149,7 @@ def test_predict_keeps_every_row_and_marks_and_explains(folder):
     nearest = tickets().iloc[row := model.kneighbors(new["Text"])[1][0, 0]]
     text = " ".join(nearest["text"].split())
     assert table["nearest_1"].tolist() == [
-        f"Row {2 * row + 2} ({nearest['label']}): {text}",
+        f"Row {row + 2} ({nearest['label']}): {text}",
         "",
         "",
     ]
