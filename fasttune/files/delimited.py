@@ -79,9 +79,8 @@ def _read_with_arrow(data: bytes, dialect: Dialect, header: Header) -> pa.Table 
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=header.names),
-            csv.ParseOptions(
-                delimiter=dialect.separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
+            # In a single block, quoted line breaks need no option.
+            csv.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False),
             csv.ConvertOptions(check_utf8=False, default_column_type=pa.large_string()),
         )
     except pa.ArrowInvalid:

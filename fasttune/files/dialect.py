@@ -27,7 +27,11 @@ class Dialect(NamedTuple):
 def detect_dialect(stream: TextIO, expected: Sequence[str]) -> Dialect:
     lines = _sample(stream)
     text = "\n".join(lines)
-    if sum(map(text.count, map(chr, range(9)))) > max(3, len(text) / 50) or "\0" in text[:2]:
+    if (
+        sum(text.count(code) for code in map(chr, range(9)) if code in text)
+        > max(3, len(text) / 50)
+        or "\0" in text[:2]
+    ):
         raise ValueError(
             f"it is a binary file, or UTF-16 text that needs {option('encoding', 'utf-16-le')}"
         )
