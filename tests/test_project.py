@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -12,25 +13,22 @@ import pytest
 from command_line import SMALL_GRID, save_csv, tickets
 
 ROOT = Path(__file__).parent.parent
-LEARNERS = {"text", "c45"}
-# What each part may import, beside itself, `compiling` and `labels`.
-MAY_IMPORT = {
-    "text": set(),
-    "c45": set(),
-    "core": {"text"},
-    "search": LEARNERS,
-    "bandit": {"search", *LEARNERS},
-    "files": LEARNERS,
-    "report": set(),
-    "cluster": set(),
-    "compiling": set(),
-    "labels": set(),
-    "workflows": {"bandit", "search", "files", "report", *LEARNERS},
-    "experiments": {"core", "bandit", "search", "files", "report", "cluster", *LEARNERS},
-    "cli": {"experiments", "workflows", "cluster"},
-    "__main__": {"cli"},
-    "__init__": set(),
-}
+# A part imports only from the rows below its own.
+LAYERS = [
+    "__main__ __init__",
+    "cli",
+    "commands experiments",
+    "report",
+    "persistence",
+    "files",
+    "bandit",
+    "search",
+    "sweeps core",
+    "text c45 trees svm",
+    "tables metrics",
+    "cluster compiling options progress wording",
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -40,7 +38,7 @@ def test_imports_run_one_way():
         ".".join(path.relative_to(ROOT).with_suffix("").parts): path
         for path in ROOT.glob("fasttune/**/*.py")
     }
-    graph = {}
+    graph, upward = {}, set()
     for module, path in files.items():
         nodes = [n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.ImportFrom)]
         names = {
@@ -49,9 +47,16 @@ def test_imports_run_one_way():
         graph[module] = (names | {n.module for n in nodes}) & files.keys() - {"fasttune.__init__"}
         own = module.split(".")[1]
         parts = {name.split(".")[1] for name in graph[module]}
-        assert parts <= {own, "compiling", "labels", *MAY_IMPORT[own]}, module
+        upward |= {(module, part) for part in parts - {own} if DEPTH[part] <= DEPTH[own]}
         graph[module] -= {f"{module.rpartition('.')[0]}.__init__"}
+    assert upward == set()
     TopologicalSorter(graph).prepare()  # Raises on a cycle.
+
+
+def test_a_type_name_is_defined_once():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("fasttune/**/*.py"))
+    names = Counter(re.findall(r"^(?:class|type) (\w+)", source, re.MULTILINE))
+    assert [name for name, times in names.items() if times > 1] == []
 
 
 @pytest.mark.parametrize(

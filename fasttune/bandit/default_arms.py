@@ -17,7 +17,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 
 from fasttune.bandit.arm import Arm, as_arm
-from fasttune.bandit.folds import TrainingSet
+from fasttune.bandit.folds import TrainingRows
 from fasttune.bandit.talk_arms import talk_arms
 from fasttune.tables.columns import Table
 from fasttune.text.classifier import BM25KNNClassifier
@@ -26,7 +26,7 @@ _FOREST_BYTES = 2e8
 _NODE_BYTES = 96  # in scikit-learn's trees
 
 
-def choose_arms(given: Any, data: TrainingSet, seconds: float) -> dict[str, Arm]:
+def choose_arms(given: Any, data: TrainingRows, seconds: float) -> dict[str, Arm]:
     """The arms that `BanditSearchCV`'s argument `arms` stands for."""
     if given is None and data.columns.is_text:
         arms = text_arms()

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from fasttune.bandit.budget import Clock
 from fasttune.bandit.ensemble import Blend, Candidate, Pool
-from fasttune.bandit.folds import TrainingSet, sample_rows
+from fasttune.bandit.folds import TrainingRows, sample_rows
 from fasttune.bandit.model import Member
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting
@@ -125,7 +125,7 @@ class FinalFits:
         )
 
 
-def quick_selection(data: TrainingSet, seed: int) -> Selection:
+def quick_selection(data: TrainingRows, seed: int) -> Selection:
     """An untuned model that takes a fraction of a second, for a search that left none."""
     rows = sample_rows(data.y, _QUICK_ROWS, seed)
     table, y = data.table._replace(raw=None).take(rows), data.y[rows]

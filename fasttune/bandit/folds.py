@@ -12,8 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 
 from fasttune.tables.columns import Columns, Table
 from fasttune.tables.encoders import Preparation
-
-Split = tuple[np.ndarray, np.ndarray]  # training rows, validation rows
+from fasttune.tables.splits import Split, stratified_splits
 
 _FOLDS = 5
 _CELLS_A_SECOND = 500_000  # Beyond this, not even one trial of each arm would end.
@@ -23,7 +22,7 @@ _RARE_ROWS = 100
 _CACHE_BYTES = 2**29
 
 
-class TrainingSet(NamedTuple):
+class TrainingRows(NamedTuple):
     columns: Columns
     table: Table
     classes: np.ndarray
@@ -41,9 +40,9 @@ class PreparedFold(NamedTuple):
     y_valid: np.ndarray
 
 
-def training_set(
+def training_rows(
     X: Any, classes: np.ndarray, y: np.ndarray, groups: Any, cv: Any, seconds: float, seed: int
-) -> TrainingSet:
+) -> TrainingRows:
     """Type and split the rows, or a sample of them if there are too many for the time."""
     if not isinstance(X, str | bytes):
         X, y, groups = indexable(X, y, groups)
@@ -56,7 +55,7 @@ def training_set(
         groups = None if groups is None else _safe_indexing(groups, rows)
     columns, table = Columns.learn(X)
     splits = _split(X, y, groups, cv, seconds, seed)
-    return TrainingSet(columns, table, classes, y, rows, splits, cv is None and groups is None)
+    return TrainingRows(columns, table, classes, y, rows, splits, cv is None and groups is None)
 
 
 def _width(X: Any) -> float:
@@ -88,17 +87,6 @@ def _rows_to_validate(y: np.ndarray, seconds: float) -> float:
     """
     to_see_the_rarest = _RARE_ROWS * len(y) / np.unique(y, return_counts=True)[1].min()
     return max(600 * seconds**0.5, min(to_see_the_rarest, 600 * seconds))
-
-
-def stratified_splits(y: np.ndarray, n_folds: int, seed: int) -> list[Split]:
-    """Deal each class's rows round the folds. Unlike `StratifiedKFold`, any class may be tiny."""
-    shuffled = np.random.default_rng(seed).permutation(len(y))
-    fold_of = np.empty(len(y), int)
-    fold_of[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % n_folds
-    return [
-        (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
-        for fold in range(min(n_folds, len(y)))
-    ]
 
 
 def sample_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:

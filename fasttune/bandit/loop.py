@@ -8,7 +8,7 @@ from fasttune.bandit.budget import Budget
 from fasttune.bandit.default_arms import choose_arms
 from fasttune.bandit.final_fit import FinalFits, Selection, quick_selection
 from fasttune.bandit.fitter import Fitter
-from fasttune.bandit.folds import Folds, TrainingSet
+from fasttune.bandit.folds import Folds, TrainingRows
 from fasttune.bandit.play import Bandit
 from fasttune.bandit.risk import Risk
 from fasttune.bandit.trials import Trials
@@ -18,7 +18,7 @@ from fasttune.progress import progress_bar
 _TALK_SLACK, _SLACK = 0.0, 0.5  # See `Race`.
 
 
-def plan_trials(search: Any, data: TrainingSet, budget: Budget, seed: int) -> Trials:
+def plan_trials(search: Any, data: TrainingRows, budget: Budget, seed: int) -> Trials:
     """The trials that a `BanditSearchCV`'s arguments ask for. None has run yet."""
     arms = choose_arms(search.arms, data, budget.planned_seconds)
     risk = Risk(search.scoring, data.classes, data.table.raw, data.y, data.splits)
@@ -30,7 +30,7 @@ def plan_trials(search: Any, data: TrainingSet, budget: Budget, seed: int) -> Tr
 
 
 def select(
-    trials: Trials, data: TrainingSet, n_workers: int, seed: int, progress: bool | None
+    trials: Trials, data: TrainingRows, n_workers: int, seed: int, progress: bool | None
 ) -> Selection:
     """Run the trials, and fit what they chose. Ctrl-C cuts either part short."""
     budget, arms = trials.budget, trials.arms

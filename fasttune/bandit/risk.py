@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
-from fasttune.bandit.folds import Split
 from fasttune.metrics.scores import score_recorded
+from fasttune.tables.splits import Split
 
 
 class Risk:

@@ -101,14 +101,14 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         """Search, and fit the result. Ctrl-C ends the search early and keeps the best so far."""
         budget = self._budget()
         # A saved model loads and predicts without any of this.
-        from fasttune.bandit.folds import training_set
+        from fasttune.bandit.folds import training_rows
         from fasttune.bandit.loop import plan_trials, select
         from fasttune.compiling import Watcher
 
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         n_workers = effective_n_jobs(self.n_jobs) if budget.is_timed else 1
         with Watcher(budget.clock.hold).listening():
-            data = training_set(
+            data = training_rows(
                 X, *_two_or_more_classes(y), groups, self.cv, budget.planned_seconds, seed
             )
             trials = plan_trials(self, data, budget, seed)

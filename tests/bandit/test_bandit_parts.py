@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.stats import loguniform, randint, uniform
 from sklearn.datasets import load_wine
 
-from fasttune.bandit.folds import Folds, stratified_splits, training_set
+from fasttune.bandit.folds import Folds, training_rows
 from fasttune.bandit.play import Bandit, Step
 from fasttune.bandit.policies import (
     TALK_VARIANTS,
@@ -28,6 +28,7 @@ from fasttune.bandit.space import Space
 from fasttune.bandit.talk_arms import error_rate, talk_arms
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import PREPARATIONS, Preparation
+from fasttune.tables.splits import stratified_splits
 
 BRANCHED = [
     {"kernel": ["rbf"], "gamma": loguniform(1e-4, 1), "C": uniform(0.5, 1)},
@@ -219,4 +220,4 @@ def test_the_talks_variants_favour_the_better_arm(variant):
 def test_a_rare_class_gets_more_folds_where_the_budget_allows(n_rare, seconds, n_folds):
     y = np.arange(40_000) < n_rare
     X = rng().random((len(y), 2))
-    assert len(training_set(X, np.arange(2), y * 1, None, None, seconds, 0).splits) == n_folds
+    assert len(training_rows(X, np.arange(2), y * 1, None, None, seconds, 0).splits) == n_folds

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fasttune.bandit.folds import Folds, stratified_splits
+from fasttune.bandit.folds import Folds
 from fasttune.bandit.space import Setting
 from fasttune.bandit.talk_arms import error_rate, talk_arms
 from fasttune.experiments.talk.datasets import Holdout
 from fasttune.tables.columns import Columns
+from fasttune.tables.splits import stratified_splits
 
 N_FOLDS = 5
 LEARNERS = tuple(talk_arms())

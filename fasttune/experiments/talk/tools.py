@@ -13,13 +13,13 @@ import pandas as pd
 
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.default_arms import table_arms
-from fasttune.bandit.folds import stratified_splits
 from fasttune.bandit.policies import MaxUCB, RisingBandits, RoundRobin
 from fasttune.bandit.search import BanditSearchCV
 from fasttune.experiments.talk.datasets import Holdout, load_holdout
 from fasttune.experiments.talk.isolation import isolated
 from fasttune.experiments.talk.problem import N_FOLDS
 from fasttune.tables.columns import Columns
+from fasttune.tables.splits import stratified_splits
 
 type Arms = dict[str, Arm]
 SIX = "six learners"

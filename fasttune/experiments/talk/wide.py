@@ -28,7 +28,7 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer, QuantileTransformer,
 from sklearn.tree import DecisionTreeClassifier
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.folds import sample_rows, stratified_splits
+from fasttune.bandit.folds import sample_rows
 from fasttune.bandit.play import Bandit, Step
 from fasttune.bandit.policies import TALK_VARIANTS, MaxUCB, Policy, RisingBandits, RoundRobin
 from fasttune.bandit.racing import Race, TrialFailed
@@ -39,6 +39,7 @@ from fasttune.c45.classifier import C45Classifier
 from fasttune.experiments.talk.datasets import Holdout, load_holdout
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
+from fasttune.tables.splits import stratified_splits
 
 MAX_ROWS, MAX_COLUMNS, N_FOLDS, SLICES = 600, 64, 3, 360
 FIT_SHARE = 1 / 30  # of the budget, after which a fit is stopped and its trial fails
