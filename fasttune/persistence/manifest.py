@@ -2,11 +2,13 @@
 
 import json
 import zipfile
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 FORMAT, VERSION = "fasttune model", 2
 _MOST_BYTES = 2**24
+_version = cache(version)  # Looking one up takes longer than saving a small model.
 
 _HELD = {
     "BM25KNNClassifier": "every training text's words and their counts, though not their order, "
@@ -34,7 +36,7 @@ def make_manifest(model: Any, has_foreign: bool) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "libraries": {name: version(name) for name in libraries},
+        "libraries": {name: _version(name) for name in libraries},
         "learners": [{"name": _name(part), "settings": _settings(part)} for part in _parts(model)],
         "holds": what_it_holds(model),
     }

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from functools import cache
 from inspect import signature
 from typing import Any
 
@@ -14,6 +15,7 @@ from sklearn.tree._tree import NODE_DTYPE
 from fasttune.persistence.checks import require
 from fasttune.persistence.migrations.calibration import EarlierCalibration
 
+_signature = cache(signature)
 _SGD = "sklearn.linear_model._stochastic_gradient"
 # Each class's old name, and its new module and name.
 _REPLACED = {
@@ -81,7 +83,7 @@ def migrate_estimator(estimator: Any) -> None:
         state.setdefault("_sample_weight", None)
     if isinstance(estimator, ensemble._gb.BaseGradientBoosting):
         state.pop("criterion", None)  # It has no effect since 1.9.
-    for name, parameter in signature(type(estimator)).parameters.items():
+    for name, parameter in _signature(type(estimator)).parameters.items():
         if parameter.default is not parameter.empty:
             value = state.setdefault(name, parameter.default)
             if name in _WARNED and isinstance(value, str) and value == "warn" != parameter.default:
