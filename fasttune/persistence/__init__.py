@@ -29,14 +29,16 @@ def save_model(model: Any, path: AnyPath) -> str:
     _check_fitted(model)
     writer = Writer()
     try:
-        members = {"model.json": json.dumps(writer.encode(model), separators=(",", ":"))}
+        description = json.dumps(writer.encode(model), separators=(",", ":"))
     except CannotSave as error:
         raise ValueError(f"This {type(model).__name__} cannot be saved: {error}.") from None
     manifest = make_manifest(model, bool(writer.skops_files))
+    members: dict[str, Any] = {"model.json": description, ARRAYS: writer.arrays}
+    members |= writer.skops_files
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest, indent=1))
-        for name, content in {**members, ARRAYS: writer.arrays, **writer.skops_files}.items():
+        for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_ZSTANDARD, 1)
     return manifest["holds"]
 

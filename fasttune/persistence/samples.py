@@ -84,7 +84,7 @@ def _columns(model: Any, width: int, rng: np.random.Generator) -> list[np.ndarra
     numbers = rng.normal(size=(_N_ROWS, width)) * np.geomspace(0.01, 1000, _N_ROWS)[:, None]
     near, others = numbers[::2], dict[int, np.ndarray]()
     for part in islice(objects_in(model), 40):  # A few of a forest's trees will do.
-        state = getattr(part, "__dict__", {})
+        state: Any = getattr(part, "__dict__", {})
         if state.get("n_features_in_") != width:
             continue
         for name in "support_vectors_", "_fit_X", "theta_", "cluster_centers_":

@@ -56,7 +56,7 @@ class FlatTrees:
             and -len(self.values) < min(steps.min(initial=0), self.roots.min())
             and (self.n_busy.shape, self.n_busy.dtype) == (self.roots.shape, np.uint16)
             and (self.roots.astype(int) + self.n_busy.clip(1)).max() <= n_nodes + 1
-            and (np.maximum(*steps.T) < np.arange(n_nodes, 0, -1, np.int32)).all()
+            and (np.maximum(*steps.T) < np.arange(n_nodes, 0, -1, dtype=np.int32)).all()
         ):
             raise ValueError("a tree's node is out of range")
         self._width = int(self.columns.max(initial=0)) + 1

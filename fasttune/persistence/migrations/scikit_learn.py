@@ -15,7 +15,7 @@ from sklearn.tree._tree import NODE_DTYPE
 from fasttune.persistence.checks import require
 from fasttune.persistence.migrations.calibration import EarlierCalibration
 
-_signature = cache(signature)
+_signature: Any = cache(signature)
 _SGD = "sklearn.linear_model._stochastic_gradient"
 # Each class's old name, and its new module and name.
 _REPLACED = {
