@@ -136,7 +136,7 @@ def quick_selection(data: TrainingRows, seed: int) -> Selection:
         learner = RandomForestClassifier(10, max_depth=12, random_state=seed)
     preparation = Preparation.learn(kind, table, y)
     return Selection(
-        [Member(1, preparation, learner.fit(preparation.apply(table), y), 1)],
+        [Member(1, preparation, learner.fit(preparation.apply(table, y), y), 1)],
         np.ones(len(data.classes)),
         [(name, {}, 1.0)],
         {"learner": name},

@@ -6,12 +6,15 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from fasttune.tables.columns import Columns, Table
+from fasttune.tables.copies import find_copies
 from fasttune.tables.encoders import Preparation
+from fasttune.tables.leaks import leaking_columns, note_on_leaks
 from fasttune.tables.splits import Split, stratified_splits
 
 _FOLDS = 5
@@ -54,8 +57,19 @@ def training_rows(
         X, y = _safe_indexing(X, rows), y[rows]
         groups = None if groups is None else _safe_indexing(groups, rows)
     columns, table = Columns.learn(X)
-    splits = _split(X, y, groups, cv, seconds, seed)
-    return TrainingRows(columns, table, classes, y, rows, splits, cv is None and groups is None)
+    is_ours = cv is None and groups is None
+    copies = _copies(table, columns) if is_ours else None
+    splits = _split(X, y, groups, copies, cv, seconds, seed)
+    has_names = isinstance(X, pd.DataFrame) and len(columns.names) > 1
+    if has_names and (names := leaking_columns(columns.values(table), y, copies)):
+        warnings.warn(note_on_leaks(names, "leave it out of X"), stacklevel=3)
+    return TrainingRows(columns, table, classes, y, rows, splits, is_ours and copies is None)
+
+
+def _copies(table: Table, columns: Columns) -> np.ndarray | None:
+    """Numbers that copies share, if there are copies, and enough different rows to fill folds."""
+    copies = find_copies(table, columns)
+    return copies if copies is not None and 2 * _FOLDS <= copies.max() + 1 < len(copies) else None
 
 
 def _width(X: Any) -> float:
@@ -64,12 +78,20 @@ def _width(X: Any) -> float:
     return max(X.shape[1], 1) if len(getattr(X, "shape", ())) == 2 else _WORDS_OF_A_TEXT
 
 
-def _split(X: Any, y: np.ndarray, groups: Any, cv: Any, seconds: float, seed: int) -> list[Split]:
+def _split(
+    X: Any,
+    y: np.ndarray,
+    groups: Any,
+    copies: np.ndarray | None,
+    cv: Any,
+    seconds: float,
+    seed: int,
+) -> list[Split]:
     if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
         n_folds = min(_FOLDS, len(set(groups))) if cv is None else cv
         splits = list(GroupKFold(n_folds, shuffle=True, random_state=seed).split(X, y, groups))
     elif cv is None:
-        splits = stratified_splits(y, _FOLDS, seed)
+        splits = stratified_splits(y, _FOLDS, seed, copies)
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y, groups))
     if cv is None:
@@ -116,12 +138,13 @@ class Folds:
         if fold is None:
             preparation = Preparation.learn(kind, self.table, self.y)
             return PreparedFold(
-                preparation, preparation.apply(self.table), self.y, None, self.y[:0]
+                preparation, preparation.apply(self.table, self.y), self.y, None, self.y[:0]
             )
         train, valid = self.splits[fold]
         training = self.table.take(train)
         preparation = Preparation.learn(kind, training, self.y[train])
-        X, X_valid = preparation.apply(training), preparation.apply(self.table.take(valid))
+        X = preparation.apply(training, self.y[train])
+        X_valid = preparation.apply(self.table.take(valid))
         return PreparedFold(preparation, X, self.y[train], X_valid, self.y[valid])
 
 

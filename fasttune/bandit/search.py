@@ -135,7 +135,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         for member in self.model_.members:
             preparation = Preparation.learn(member.preparation.kind, table, numbers)
             with warnings.catch_warnings(action="ignore"):
-                learner = member.unfitted().fit(preparation.apply(table), numbers)
+                learner = member.unfitted().fit(preparation.apply(table, numbers), numbers)
             members.append(replace(member, preparation=preparation, learner=learner))
         weights = pd.Series(self.model_.class_weights, self.classes_)
         weights = weights.reindex(classes, fill_value=weights.max())

@@ -99,7 +99,7 @@ def _mistakes(
     wrong = wrong[np.argsort(-confidence[wrong], kind="stable")[:_LISTED]]
     return pd.DataFrame(
         {
-            "row": examples.file_rows[rows[wrong]],
+            "row": examples.places["row"].to_numpy()[rows[wrong]],
             "label": examples.classes[examples.labels[rows[wrong]]],
             "prediction": examples.classes[predicted[wrong]],
             "confidence": confidence[wrong],

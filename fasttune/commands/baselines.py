@@ -69,6 +69,6 @@ def forest(X: Any, labels: np.ndarray, queries: Any, n_jobs: int | None) -> Answ
     preparation = Preparation.learn("ordinal", table, numbers)
     drawn = min(len(labels), max(_MOST_LEAF_CELLS // len(classes), 1))
     model = RandomForestClassifier(max_samples=drawn, n_jobs=n_jobs, random_state=0)
-    model.fit(preparation.apply(table), numbers)
+    model.fit(preparation.apply(table, numbers), numbers)
     shares = model.predict_proba(preparation.apply(columns.encode(queries)))
     return Answers(classes[shares.argmax(axis=1)], shares)

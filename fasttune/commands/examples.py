@@ -1,8 +1,8 @@
-"""From a user's files to labelled rows that are ready to be split and learnt from."""
+"""From a user's files or DataFrames to labelled rows that are ready to be split and learnt from."""
 
 import os
-import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,51 +13,75 @@ from scipy import sparse
 
 from fasttune.files.reading import read_table
 from fasttune.options import option
+from fasttune.tables import labels as labelling
 from fasttune.tables.cells import Cells
+from fasttune.tables.column_types import COUNTER, infer_column, sortable_times
 from fasttune.tables.columns import Columns, TypedCells
-from fasttune.tables.labels import labelled_rows
-from fasttune.tables.names import choose_label, choose_texts, find_column
-from fasttune.tables.parsing import as_text
+from fasttune.tables.dates import date_order
+from fasttune.tables.names import choose_label, choose_texts, find_column, find_columns
+from fasttune.tables.parsing import as_text, distinct, resaved_key
+from fasttune.wording import count, listing, quoted
+
+type Input = str | os.PathLike[str] | pd.DataFrame
+type Data = Input | Sequence[Input]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """Where the rows are and what their columns mean. Each field is a command-line option."""
 
-    data: str | os.PathLike[str]
+    data: Data
     text: str | Sequence[str] = ()
     label: str | None = None
     group: str | None = None
-    test: str | os.PathLike[str] | None = None
+    test: Data | None = None
     encoding: str | None = None
     sheet: str | None = None
+    drop: str | Sequence[str] = ()
+    time: str | None = None
 
-    def as_arguments(self) -> str:
-        """The same, as it would be typed in a shell."""
-        words = [os.fspath(self.data)]
-        for name in ("text", "label", "group", "test", "encoding", "sheet"):
-            for value in map(str, _listed(getattr(self, name))):
-                words += [f"--{name}={value}"] if value[:1] == "-" else [f"--{name}", value]
-        return shlex.join(words)
+    def __post_init__(self) -> None:
+        if not _listed(self.data):
+            raise ValueError("Name at least one file, or pass a DataFrame.")
+        for part in _listed(self.data) + _listed(self.test):
+            if not isinstance(part, str | os.PathLike | pd.DataFrame):
+                raise TypeError(f"Pass a path or a DataFrame, not a {type(part).__name__}.")
+        for role in ("label", "group", "time"):
+            if len(names := _listed(getattr(self, role))) > 1:
+                raise ValueError(f"{option(role)} takes one column, but got {listing(names)}.")
+
+    @property
+    def name(self) -> str:
+        first, *others = _listed(self.data)
+        name = "DataFrame" if isinstance(first, pd.DataFrame) else os.fspath(first)
+        return f"{name} and {len(others):,} more" if others else name
+
+    def names(self, role: str) -> list[str]:
+        """The columns that an option names."""
+        return [*map(str, _listed(getattr(self, role)))]
 
 
 @dataclass
 class Examples:
-    """The labelled rows of the data, followed by those of the test file if there is one."""
+    """The labelled rows of the data, followed by those of the test files if there are any."""
 
     source: Source
     label_column: str
     X: TypedCells
     labels: np.ndarray  # places in `classes`
-    classes: np.ndarray  # sorted names
+    classes: np.ndarray  # sorted; integers or booleans if the labels are
+    class_names: list[str]  # as the data spell them
     groups: np.ndarray | None  # numbered from 0
-    file_rows: np.ndarray  # each row's line or row number in its file
-    n_own: int  # how many rows are not from the test file
+    times: np.ndarray | None  # numbers that grow with time
+    # Each row's "file", its "row" there, and its "position" among all rows, unlabelled ones too.
+    places: pd.DataFrame
+    as_typed: pd.DataFrame
+    n_own: int  # how many rows are not from a test file
     notes: list[str]
 
     @property
     def is_test(self) -> np.ndarray | None:
-        return None if self.source.test is None else np.arange(len(self.labels)) >= self.n_own
+        return np.arange(len(self.labels)) >= self.n_own if self.n_own < len(self.labels) else None
 
     @property
     def columns(self) -> Columns:
@@ -71,38 +95,62 @@ class Examples:
     def take(self, rows: np.ndarray) -> TypedCells:
         return self.X[rows]
 
+    def cells(self, rows: np.ndarray) -> pd.DataFrame:
+        """These rows as the user typed them, with every column."""
+        return self.as_typed.iloc[rows]
 
-def load_examples(source: Source, texts_only: bool) -> Examples:
-    """Read and clean the files. Unless `texts_only`, or texts are named, every column is used."""
-    expected = [*_listed(source.text), source.label, source.group]
-    table = read_table(source.data, source.encoding, source.sheet, expected)
-    named = [find_column(table, name) for name in _listed(source.text)]
-    group = [find_column(table, name) for name in _listed(source.group)]
-    label = choose_label(table, source.label, exclude=[*named, *group])
-    if label in named + group:
-        also = option("text" if label in named else "group")
-        raise ValueError(f"The label column {label!r} cannot also be given as {also}.")
-    table, names = labelled_rows(table, label)
-    _check_classes(names, label)
-    if texts_only or named:
-        columns = Columns.of_texts(choose_texts(table, named, exclude=[label, *group]))
-    else:
-        columns = Columns.infer(replace(table, frame=table.frame.drop(columns=[label, *group])))
-    X, n_own, groups = columns.read(table), len(table), [table.frame[name] for name in group]
-    if source.test is not None:
+
+@dataclass
+class _Part:
+    """One file or DataFrame."""
+
+    cells: Cells
+    title: str  # what its notes and refusals begin with, where there are several parts
+    is_test: bool
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
         try:
-            test = read_table(source.test, source.encoding, None, [*columns.names, label, *group])
-            test, test_names = labelled_rows(test, find_column(test, label), known=pd.unique(names))
-            X = _stack(X, columns.read(test))
-            groups += [test.frame[find_column(test, name)] for name in group]
+            yield
         except ValueError as error:
-            raise ValueError(f"In the {option('test')} file: {error}") from None
-        names = np.concatenate([names, test_names])
-        table.notes += [f"Test file: {note}" for note in test.notes]
-    labels, classes = pd.factorize(names, sort=True)
-    numbers = _number_groups(pd.concat(map(as_text, groups)), table) if group else None
-    file_rows = X.frame.index.to_numpy()
-    return Examples(source, label, X, labels, classes, numbers, file_rows, n_own, table.notes)
+            raise ValueError(f"{self.title}{error}") from None
+
+
+def load_examples(
+    source: Source, texts_only: bool, columns: Columns | None = None, known: Any = None
+) -> Examples:
+    """Read and clean the data. Unless `texts_only`, or texts are named, every column is used.
+
+    To score a fitted model, pass its `columns`, and its classes as `known`.
+    """
+    parts = _read(source, columns.names if columns else [])
+    first = parts[0].cells
+    with parts[0].named():
+        label, named = _find_roles(source, first)
+    for part in parts[1:]:
+        _rename_like(part, first, [label, *named["group"], *named["time"]])
+    names, places = _keep_labelled(parts, label, known)
+    own = [part for part in parts if not part.is_test]
+    together, notes = _stack([part.cells for part in own]), list[str]()
+    together = replace(together, notes=notes)
+    if known is None:
+        labelling.check_classes(names[: len(together)], together.frame[label])
+    exclude = [label, *named["group"], *named["time"], *named["drop"]]
+    if columns is None and (texts_only or named["text"]):
+        columns = Columns.of_texts(choose_texts(together, named["text"], exclude))
+    elif columns is None:
+        columns = _infer(own, replace(together, frame=together.frame.drop(columns=exclude)))
+    typed = []
+    for part in parts:
+        with part.named():
+            typed.append(columns.read(part.cells))
+    whole = replace(_stack([part.cells for part in parts]), notes=notes)
+    found = labelling.typed_classes(names, own[0].cells, label, known)
+    groups = _number_groups(whole, *named["group"]) if named["group"] else None
+    times = sortable_times(whole.frame[named["time"][0]], whole) if named["time"] else None
+    notes[:0] = [part.title + note for part in parts for note in part.cells.notes]
+    X, n_own = _stack(typed), len(together)
+    return Examples(source, label, X, *found, groups, times, places, whole.frame, n_own, notes)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -111,34 +159,120 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _check_classes(names: np.ndarray, column: str) -> None:
-    sizes = pd.Series(names).value_counts()
-    if len(sizes) == 1:
-        raise ValueError(
-            f"Every row has the same {column!r}, {names[0]!r}, so there is nothing to learn. "
-            f"Name a column with two or more classes with {option('label')}."
+def _read(source: Source, expected: list[str]) -> list[_Part]:
+    roles = "text", "label", "group", "time"
+    expected = [*expected, *(name for role in roles for name in source.names(role))]
+    parts, several = list[_Part](), len(_listed(source.data)) > 1
+    for is_test, inputs in ((False, source.data), (True, source.test)):
+        for number, given in enumerate(_listed(inputs), 1):
+            if isinstance(given, pd.DataFrame):
+                cells, name = Cells.of(given), f"DataFrame {number}"
+                if not len(cells):
+                    raise ValueError("The DataFrame has no rows.")
+            else:
+                sheet = None if is_test else source.sheet
+                cells, name = read_table(given, source.encoding, sheet, expected), os.fspath(given)
+            title = f"In the test data, {name}: " if is_test else f"In {name}: " * several
+            parts.append(_Part(cells, title, is_test))
+    return parts
+
+
+def _find_roles(source: Source, cells: Cells) -> tuple[str, dict[str, list[str]]]:
+    """The label column, and the columns that each other option names."""
+    named = {
+        role: list(dict.fromkeys(find_columns(cells, source.names(role))))
+        for role in ("text", "group", "time", "drop")
+    }
+    taken = [name for names in named.values() for name in names]
+    label = choose_label(cells, next(iter(source.names("label")), None), exclude=taken)
+    for role, names in named.items():
+        if label in names:
+            raise ValueError(
+                f"The label column {quoted(label)} cannot also be given as {option(role)}."
+            )
+    return label, named
+
+
+def _rename_like(part: _Part, first: Cells, needed: list[str]) -> None:
+    """Spell a later part's columns as the first part does."""
+    spellings = {}
+    for name in first.frame.columns:
+        try:
+            spellings[find_column(part.cells, name)] = name
+        except ValueError as error:
+            if name in needed:  # The columns that a model reads are looked for when it does.
+                raise ValueError(f"{part.title}{error}") from None
+    part.cells.frame = part.cells.frame.rename(columns=spellings)
+    extra = [name for name in part.cells.frame.columns if name not in first.frame.columns]
+    if extra and not part.is_test:
+        part.cells.note(f"Left out {listing(extra, 8)}, which the first file lacks.")
+    part.cells.frame = part.cells.frame.drop(columns=extra)
+
+
+def _keep_labelled(parts: list[_Part], label: str, known: Any) -> tuple[np.ndarray, pd.DataFrame]:
+    """Take the rows without a label out of each part. Returns the labels and their rows' places."""
+    spelt = [] if known is None else labelling.names_of(known)
+    names, places, start = [], [], 0
+    for part in parts:
+        with part.named():
+            kept, found = labelling.labelled_rows(part.cells, label, spelt)
+        size, part.cells = len(part.cells), part.cells[kept]
+        rows = part.cells.frame.index.to_flat_index()
+        places.append(
+            pd.DataFrame({"file": part.cells.source, "row": rows, "position": start + kept})
         )
-    if (sizes == 1).sum() > len(names) / 2:
-        raise ValueError(
-            f"Most rows have a {column!r} of their own ({len(sizes):,} values in {len(names):,} "
-            f"rows), so it does not hold classes. Name the column that does with {option('label')}."
-        )
+        names.append(found)
+        spelt, start = [*spelt, *pd.unique(found)], start + size
+    return np.concatenate(names), pd.concat(places, ignore_index=True)
 
 
-def _stack(first: TypedCells, second: TypedCells) -> TypedCells:
-    both = replace(first, frame=pd.concat([first.frame, second.frame]))
-    if first.sparse and second.sparse:
-        values = sparse.vstack([first.sparse.values, second.sparse.values], format="csr")
-        both.sparse = first.sparse._replace(values=values)
-    return both
+def _infer(parts: list[_Part], together: Cells) -> Columns:
+    """Type the columns of all parts as one, and mind what only a single part shows."""
+    if len(parts) == 1:
+        return Columns.infer(together)
+    # A counter starts again in each file.
+    largest = replace(max((part.cells for part in parts), key=len), notes=[])
+    shared = [name for name in together.frame.columns if name in largest.frame.columns]
+    types = [infer_column(largest.frame[name], largest) for name in shared]
+    for column in types:
+        if column.day_first is not None:
+            _check_date_order(parts, column.name, column.day_first)
+    return Columns.infer(together, {c.name: c for c in types if c.reason == COUNTER})
 
 
-def _number_groups(cells: pd.Series, table: Cells) -> np.ndarray:
-    """Number the groups, whatever their case. A row that names none is a group by itself."""
-    names = cells.str.strip().str.lower()
-    groups = pd.factorize(names.where(names != ""), sort=True)[0]
+def _check_date_order(parts: list[_Part], name: str, day_first: bool) -> None:
+    for part in (part for part in parts if name in part.cells.frame.columns):
+        try:
+            order = date_order(part.cells.frame[name])
+        except ValueError:  # Its dates fit either order, so the other files decide.
+            continue
+        if order not in (None, day_first):
+            raise ValueError(
+                f"{part.title}{quoted(name)} has day and month in another order than in the "
+                "other files; write dates as 2024-01-31"
+            )
+
+
+def _stack[T: Cells](parts: list[T]) -> T:
+    if len(parts) == 1:
+        return parts[0]
+    whole = replace(parts[0], frame=pd.concat([part.frame for part in parts]))
+    if first := parts[0].sparse:
+        if not all(part.sparse and part.sparse.names == first.names for part in parts):
+            raise ValueError("Sparse ARFF files must all have the same attributes.")
+        blocks = [part.sparse.values for part in parts if part.sparse]
+        whole.sparse = first._replace(values=sparse.vstack(blocks, format="csr"))
+    return whole
+
+
+def _number_groups(cells: Cells, column: str) -> np.ndarray:
+    """Number the groups, however spelt. A row that names none is a group by itself."""
+    codes, names = distinct(as_text(cells.frame[column]))
+    keys = pd.Series([resaved_key(name).lower() or None for name in names], dtype=object)
+    groups = pd.factorize(keys, sort=True)[0][codes]
     alone = groups < 0
     groups[alone] = groups.max() + 1 + np.arange(alone.sum())
     if alone.any():
-        table.note(f"{alone.sum():,} rows name no group; each is a group by itself.")
+        rows = count(alone.sum(), "row")
+        cells.note(f"No {quoted(column)} in {rows}; each is a group by itself.")
     return groups

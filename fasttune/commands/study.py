@@ -87,7 +87,7 @@ class Study:
             predicted, evidence = wait_for(bar, label_rows, model, X, bar.update)
             wanted = needs_probabilities(self.scoring)
             shares = wait_for(bar, model.predict_proba, X) if wanted else None
-        if predicted.dtype.kind in "OU":
+        if hasattr(model, "model_"):  # The others are fitted on class numbers.
             predicted = np.searchsorted(self.examples.classes, predicted)
         self.score(method, Answers(predicted, shares))
         return predicted, evidence

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.study import Study
 from fasttune.files.opening import AnyPath
 from fasttune.metrics.intervals import clearly_ahead
+from fasttune.options import option
 from fasttune.search.cv import FastGridSearchCV
 from fasttune.tables.splits import Split
 from fasttune.text.classifier import BM25KNNClassifier
@@ -118,7 +120,7 @@ def _refit(model: BM25KNNClassifier, study: Study) -> None:
     examples, own = study.examples, study.examples.n_own
     texts = (examples.texts or [])[:own]
     model.set_params(n_jobs=None).fit(texts, examples.classes[study.labels[:own]])
-    model.columns_, model.file_rows_ = examples.columns, examples.file_rows[:own]
+    model.columns_, model.file_rows_ = examples.columns, examples.places["row"].to_numpy()[:own]
     model.excerpts_ = [excerpt(text) for text in texts]
 
 
@@ -135,6 +137,12 @@ def _notes_on_gain(study: Study, search: FastGridSearchCV) -> Iterator[str]:
     yield note
 
 
+def _arguments(source: Source) -> str:
+    names = "text", "label", "group", "test", "encoding", "sheet"
+    flags = [option(name, value) for name in names for value in source.names(name)]
+    return " ".join([shlex.join(source.names("data")), *flags])
+
+
 def _advice(study: Study) -> dict[str, str]:
     ours, linear = study.estimates[TUNED], study.estimates.get(LINEAR)
     if linear is None or not linear.score > ours.score:
@@ -143,7 +151,7 @@ def _advice(study: Study) -> dict[str, str]:
     scoring = "" if study.scoring == "f1_macro" else f" --scoring {study.scoring}"
     return {
         "advice": f"Here a linear model {lead}. To tune and blend several learners, run:",
-        "command": f"fasttune select {study.examples.source.as_arguments()}{scoring}",
+        "command": f"fasttune select {_arguments(study.examples.source)}{scoring}",
     }
 
 

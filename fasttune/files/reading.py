@@ -26,11 +26,9 @@ from fasttune.files.opening import (
 )
 from fasttune.files.parquet import parquet_batches
 from fasttune.tables.cells import Cells, SparseColumns
-from fasttune.tables.parsing import decimal_mark
 
 BATCH_ROWS = 10_000
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
-_CELLS_FOR_DECIMAL_MARK = 20_000
 
 
 def read_table(
@@ -69,10 +67,7 @@ def _tables(source: AnyPath, options: ReadOptions) -> Iterator[Cells]:
         for table in _path_batches(path, options):
             if first is None:
                 first = table
-                if table.separator != ",":
-                    rows = _CELLS_FOR_DECIMAL_MARK // table.frame.shape[1] + 1
-                    first.decimal = decimal_mark(table.frame.head(rows).to_numpy(object).flat)
-            table.notes, table.decimal, table.source = first.notes, first.decimal, str(source)
+            table.notes, table.source = first.notes, str(source)
             yield table
 
 

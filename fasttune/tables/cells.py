@@ -6,10 +6,19 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 from scipy.sparse import csr_array
 
+from fasttune.wording import count, quoted
+
 
 class SparseColumns(NamedTuple):
     values: csr_array
     names: list[str]
+
+
+class _CountedNote(str):
+    """A note that the next batch of a file can add to."""
+
+    n_cells: int
+    example: str
 
 
 @dataclass
@@ -24,7 +33,6 @@ class Cells:
     frame: pd.DataFrame
     sparse: SparseColumns | None = None
     notes: list[str] = field(default_factory=list)
-    decimal: str | None = None  # the decimal mark, if the file's first rows show it
     usual_label: str | None = None  # the column that holds the class by the format's own custom
     separator: str | None = None  # of a delimited file
     source: str = ""  # the path as the user gave it
@@ -56,3 +64,15 @@ class Cells:
         """Add a note, unless one begins with `topic` already: batches must not repeat it."""
         if not any(note.startswith(topic or sentence) for note in self.notes):
             self.notes.append(sentence)
+
+    def note_cells(self, topic: str, cells: pd.Series) -> None:
+        """Note how many of a column's cells `topic` concerns, over all batches, and the first."""
+        n_cells, example = len(cells), f"{quoted(cells.iloc[0])} in row {cells.index[0]}"
+        for earlier in self.notes:
+            if isinstance(earlier, _CountedNote) and earlier.startswith(topic):
+                n_cells, example = n_cells + earlier.n_cells, earlier.example
+                self.notes.remove(earlier)
+                break
+        note = _CountedNote(f"{topic}: {count(n_cells, 'cell')}, first {example}.")
+        note.n_cells, note.example = n_cells, example
+        self.notes.append(note)

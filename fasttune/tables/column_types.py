@@ -8,136 +8,328 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from fasttune.options import option
 from fasttune.tables import parsing
 from fasttune.tables.cells import Cells
+from fasttune.tables.dates import date_order, parse_dates
 from fasttune.tables.names import TEXT_NAMES, filled_sample, is_prose, mean_words, name_key
+from fasttune.tables.numbers import EITHER_MARK, common_unit, marks_shown, parse_numbers
+from fasttune.wording import quoted
 
-# A column is numbers or dates if no more than this share of its cells is something else.
-_MOST_UNREADABLE = 0.1
+COUNTER, EMPTY, _IDENTIFIERS = "a counter", "empty", "identifiers"
+
+_MOST_UNREADABLE = 0.1  # of the cells of a column of numbers or dates
+_FEWEST_IDENTIFIERS = 20
+_FEWEST_UNSEEN = 5  # cells, before a column is reported as mostly unseen
+_ROWS_FOR_MARK = 2000
+_USUAL_MARK = {";": ",", ",": "."}  # by a file's separator
 _FRACTION = re.compile(r"[.,](?!0$)")  # pandas may write 7 as 7.0
-_CODE = re.compile(r"0\d\d+|true|false", re.IGNORECASE)  # such as 007
+_CODE = r"^0\d\d+$"  # such as 007
 _IDENTIFIER_NAME = re.compile(
     r"(?i:^(id|index|row|no\.?|#|column 1|unnamed: 0|file|filename|path)$"
     r"|[\s_-](id|no\.?)$|^id[\s_-])|[a-z]I[Dd]$"
 )
+# pandas reads these as gaps. As categories, they would make a file and its DataFrame differ.
+_READ_AS_GAPS = {
+    "", "NA", "N/A", "n/a", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "null", "None",
+    "NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN",
+}  # fmt: skip
+_KEYS = (str, parsing.tidy, parsing.spelling_key, parsing.resaved_key)  # from strict to loose
 
 
 @dataclass
 class Column:
     name: str
     kind: str  # "number", "date", "category", "text" or "unused"
-    categories: list[str] = field(default_factory=list)
-    decimal: str = "."  # how training read 1,234
+    categories: list[str] = field(default_factory=list)  # the commonest first
+    decimal: str = "."
+    grouped: bool = False  # whether training's numbers had marks between thousands
+    separator: str | None = None  # of the file in which they had that decimal mark
+    unit: str = ""
     day_first: bool | None = None  # how training read 01/02/2024, if it met such dates
     reason: str = ""  # why the column is unused
 
     @property
     def description(self) -> str:
-        plural = f"{len(self.categories):,} categories" if self.categories else f"{self.kind}s"
-        return f"left out: {self.reason}" if self.reason else plural
+        if self.kind == "number":
+            unit = f" in {self.unit}" if self.unit else ""
+            return f"numbers{unit}{' with a decimal comma' * (self.decimal == ',')}"
+        if self.kind == "date":
+            first = "day" if self.day_first else "month"
+            return "dates" if self.day_first is None else f"dates with the {first} first"
+        if self.kind == "category":
+            return f"categories ({len(self.categories):,})"
+        return "text" if self.kind == "text" else f"left out: {self.reason}"
 
     def read(self, column: pd.Series, cells: Cells) -> Any:
         """The column's values, as a DataFrame holds them. Reading them again changes nothing."""
-        if self.kind == "category" or self.categories:
-            return pd.Categorical.from_codes(self.codes(column), self.categories)
+        if self.categories:
+            codes = self.codes(column, cells)
+            return pd.Categorical.from_codes(codes, dtype=self._dtype, validate=False)
         if self.kind == "text":
             return parsing.as_text(column).array
         if self.kind == "number":
-            shown = None if column.dtype.kind in "biufm" else parsing.decimal_mark(column[:2000])
-            parsed = parsing.parse_numbers(column, shown or cells.decimal or self.decimal)
+            parsed = parse_numbers(column, self._mark_in(column, cells.separator), self.unit)
         else:
-            day_first = parsing.date_order(column) if self.day_first is None else self.day_first
-            parsed = parsing.parse_dates(column, bool(day_first))
+            day_first = date_order(column) if self.day_first is None else self.day_first
+            parsed = parse_dates(column, bool(day_first))
         if parsed.unreadable.any():
-            self._report_unreadable(column[parsed.unreadable], cells)
+            topic = f"Cells of {quoted(self.name)} that are not {self.description}"
+            cells.note_cells(f"{topic} count as missing", column[parsed.unreadable])
         return parsed.values
 
-    def codes(self, column: pd.Series) -> np.ndarray:
+    def codes(self, column: pd.Series, cells: Cells) -> np.ndarray:
         """Each cell's place in `categories`, or -1."""
         codes, texts = parsing.distinct(column)
-        exact, loose = self._code_of
-        known = [exact[t] if t in exact else loose.get(parsing.category_key(t), -1) for t in texts]
-        return np.array([*known, -1], np.int32)[codes]
+        known = [self._code(text) for text in texts]
+        places = np.array([*known, -1], np.int32)[codes]
+        new = [c < 0 and t.strip() not in _READ_AS_GAPS for c, t in zip(known, texts, strict=True)]
+        if any(new):
+            unseen = np.array([*new, False])[codes]
+            if unseen.sum() >= max(_FEWEST_UNSEEN, (places >= 0).sum()):
+                topic = f"Most cells of {quoted(self.name)} are categories that training never saw"
+                cells.note_cells(f"{topic}, which count as missing", column[unseen])
+        return places
+
+    def _code(self, text: str) -> int:
+        if text in self._code_of[0] or text.strip() not in _READ_AS_GAPS or self._has_gap_names:
+            for key, code_of in zip(_KEYS, self._code_of, strict=True):
+                if (code := code_of.get(key(text))) is not None:
+                    return code
+        return -1
 
     @cached_property
-    def _code_of(self) -> tuple[dict[str, int], dict[str, int]]:
-        exact = {name: code for code, name in enumerate(self.categories)}
-        return exact, {parsing.category_key(name): exact[name] for name in reversed(exact)}
+    def _code_of(self) -> list[dict[str, int]]:
+        """For each of `_KEYS`, the commonest category with each key."""
+        rarest_first = list(enumerate(self.categories))[::-1]
+        return [{key(name): code for code, name in rarest_first} for key in _KEYS]
 
-    def _report_unreadable(self, bad: pd.Series, cells: Cells) -> None:
-        example = f"{parsing.cell_text(bad.iloc[0])[:40]!r} in row {bad.index[0]}"
-        if len(bad) > max(10, len(cells) / 2):
-            raise ValueError(f"{self.name!r} held {self.kind}s in training, but now has {example}")
-        topic = f"Cells of {self.name!r} that are not {self.kind}s count as missing"
-        cells.note(f"{topic}, such as {example}.", topic=topic)
+    @cached_property
+    def _has_gap_names(self) -> bool:
+        """Models of format 1 may have a category such as None."""
+        return not _READ_AS_GAPS.isdisjoint(self.categories)
+
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(pd.Index(self.categories, dtype=object))
+
+    def _mark_in(self, column: pd.Series, separator: str | None) -> str:
+        """Training's decimal mark, unless the column or the file's separator shows the other."""
+        other = "," if self.decimal == "." else "."
+        by_separator = separator != self.separator and _USUAL_MARK.get(separator or "") == other
+        if column.dtype.kind in "biufm":
+            return self.decimal
+        if isinstance(column.dtype, pd.StringDtype) and not by_separator:
+            head = pa.array(column.array)[:_ROWS_FOR_MARK]
+            if not pc.any(pc.match_substring(head, other)).as_py():
+                return self.decimal
+        texts = [cell for cell in column.iloc[:_ROWS_FOR_MARK].tolist() if isinstance(cell, str)]
+        shown = marks_shown(texts, self.unit)
+        # Where training grouped no thousands, its own mark cannot have come to mean that.
+        if shown[other] > max(shown[self.decimal], len(texts) / 20):
+            return other if self.grouped else EITHER_MARK
+        if by_separator and not shown[self.decimal]:
+            return other if self.grouped and self.separator else EITHER_MARK
+        return self.decimal
 
 
-def infer_column(name: str, dtype: Any, cells: Cells) -> Column:
+def infer_column(column: pd.Series, cells: Cells) -> Column:
     """The type of one of the columns of `cells`. It never sees the labels."""
-    stored_kind = {"M": "date"}.get(dtype.kind, "number" if dtype.kind in "biufm" else None)
-    if stored_kind and not _IDENTIFIER_NAME.search(name):
-        return Column(name, stored_kind)
-    column = cells.frame[name]
-    if not (texts := filled_sample(column)):
-        return Column(name, "unused", reason="empty")
-    all_differ = len(set(texts)) >= max(0.98 * len(texts), 5)
-    whole = not any(map(_FRACTION.search, texts))
-    if all_differ and _IDENTIFIER_NAME.search(name) and (whole or not texts[0][-1].isdigit()):
-        return Column(name, "unused", reason="identifiers")
-    if stored_kind:
-        return Column(name, stored_kind)
-    is_code = isinstance(dtype, pd.CategoricalDtype) or (whole and any(map(_CODE.fullmatch, texts)))
-    if not is_code and (measured := _number_or_date(column, texts, cells)):
+    name = str(column.name)
+    if column.dtype.kind in "biufm":
+        return _number_or_counter(Column(name, "number"), column, column, cells)
+    if column.dtype.kind == "M":
+        return Column(name, "date")
+    sample = filled_sample(column)
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if not is_declared and len(sample) and _are_plain_numbers(sample, cells):
+        plain = Column(name, "number", separator=cells.separator)
+        return _number_or_counter(plain, column, sample, cells)
+    counts = parsing.tally(*parsing.distinct(sample))
+    if counts.keys() <= _READ_AS_GAPS:
+        return Column(name, "unused", reason=EMPTY)
+    if not is_declared and (measured := _number_or_date(column, sample, counts, cells)):
         return measured
-    if _is_text(name, texts, all_differ, is_alone=cells.shape[1] == 1):
+    all_differ = len(counts) >= max(0.98 * len(sample), 5)
+    if all_differ and _IDENTIFIER_NAME.search(name):
+        return Column(name, "unused", reason=_IDENTIFIERS)
+    if _is_text(column, counts, all_differ, is_alone=cells.shape[1] == 1):
         return Column(name, "text")
-    if all_differ and len(texts) >= 20:
-        return Column(name, "unused", reason="identifiers")
-    return Column(name, "category", _categories(column))
+    counts = parsing.tally(*parsing.distinct(column))
+    filled = counts.total() - counts[""]
+    if all_differ and filled >= _FEWEST_IDENTIFIERS and len(counts) >= 0.9 * filled:
+        return Column(name, "unused", reason=_IDENTIFIERS)
+    categories = _categories(counts)
+    return (
+        Column(name, "category", categories) if categories else Column(name, "unused", reason=EMPTY)
+    )
 
 
-def _number_or_date(column: pd.Series, texts: list[str], cells: Cells) -> Column | None:
-    name, sample = str(column.name), pd.Series(texts)
-    shown = parsing.decimal_mark(texts) or cells.decimal
-    if _mostly_readable(parsing.parse_numbers(sample, shown or ".")):
-        if not shown and (grouped := next((text for text in texts if "," in text), None)):
-            cells.note(
-                f"Read the mark in {grouped!r} as grouping thousands, as nothing in the "
-                "file shows it to be a decimal mark.",
-                topic="Read the mark in",
-            )
-        return Column(name, "number", decimal=shown or ".")
-    if not any(_mostly_readable(parsing.parse_dates(sample, order)) for order in (False, True)):
+def sortable_times(column: pd.Series, cells: Cells) -> np.ndarray:
+    """A number for each row that grows with its date or number. Rows with neither come first."""
+    parsed = parse_numbers(column) if column.dtype.kind != "M" else None
+    if parsed is None or parsed.unreadable.mean() > 0.5:
+        parsed = parse_dates(column, bool(date_order(column)))
+    name, blank = quoted(column.name), pd.isna(parsed.values)
+    if parsed.unreadable.any() or blank.all():
+        found = quoted(column[parsed.unreadable].iloc[0]) if parsed.unreadable.any() else "none"
+        raise ValueError(f"{option('time')} needs dates or numbers, but {name} has {found}.")
+    if blank.any():
+        cells.note_cells(f"Rows with no {name} count as the earliest", column[blank])
+    return np.where(blank, -1, np.unique(parsed.values, return_inverse=True)[1])
+
+
+def _are_plain_numbers(sample: pd.Series, cells: Cells) -> bool:
+    """The usual case, told without a loop over cells. In other files 1.234 may be a thousand."""
+    if not parsing.cast(sample, pa.float64()) or _has_codes(sample):
+        return False
+    return cells.separator in (None, ",") or not sample.str.contains(r"\.\d{3}$").any()
+
+
+def _has_codes(sample: pd.Series) -> bool:
+    texts = pa.array(sample.array)
+    if not pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
+        return False
+    return not any(map(_FRACTION.search, sample.tolist()))
+
+
+def _number_or_date(
+    column: pd.Series, sample: pd.Series, counts: Counter[str], cells: Cells
+) -> Column | None:
+    name = str(column.name)
+    with_digits = [text for text in counts if len(text) <= 80 and re.search(r"\d", text)]
+    if not with_digits or len(counts) - len(with_digits) > max(10, len(counts) / 2):
+        return None
+    unit = common_unit(with_digits)
+    if not _has_codes(sample) and _mostly_readable(parse_numbers(sample, ".", unit), sample):
+        decimal = _decimal_mark(with_digits, unit, cells)
+        grouped = any(re.search(rf"\d[^\d{decimal}]\d{{3}}\b", text) for text in with_digits)
+        number = Column(name, "number", [], decimal, grouped, cells.separator, unit)
+        return _number_or_counter(number, column, sample, cells)
+    if not any(_mostly_readable(parse_dates(sample, order), sample) for order in (False, True)):
         return None
     try:
-        return Column(name, "date", day_first=parsing.date_order(column))
+        return Column(name, "date", day_first=date_order(column))
     except ValueError as doubt:
         return Column(name, "unused", reason=str(doubt))
 
 
-def _mostly_readable(parsed: parsing.Parsed) -> bool:
-    read, unreadable = parsed.values[~pd.isna(parsed.values)], parsed.unreadable.sum()
-    # One stray cell does not make a short column of varied numbers into categories.
-    varied = len(set(read[:50])) > 3
-    return len(read) > 0 and unreadable <= max(varied, _MOST_UNREADABLE * (len(read) + unreadable))
+def _mostly_readable(parsed: parsing.Parsed, sample: pd.Series) -> bool:
+    read, others = parsed.values[~pd.isna(parsed.values)], sample[parsed.unreadable]
+    variety = len(np.unique(read))
+    # A few words, such as "refused", may stand for any number of gaps among varied values.
+    if variety > 10 and others.nunique() <= 3 and not others.str.contains(r"\d").any():
+        return True
+    # One stray cell does not make a short column of varied values into categories.
+    strays = max(variety > 3, _MOST_UNREADABLE * (len(read) + len(others)))
+    return len(read) > 0 and len(others) <= strays
 
 
-def _is_text(name: str, texts: list[str], all_differ: bool, is_alone: bool) -> bool:
-    varied = len(set(texts)) > len(texts) / 2
-    if name_key(name) in TEXT_NAMES and (varied or is_alone):
+def _decimal_mark(texts: list[str], unit: str, cells: Cells) -> str:
+    shown = marks_shown(texts, unit)
+    in_doubt = shown.pop("", 0) and not shown
+    # In a comma-separated file, a cell such as "1,2" is a list, and says nothing of other columns.
+    if not shown and cells.separator not in (None, ","):
+        head = cells.frame.head(_ROWS_FOR_MARK * 10 // cells.frame.shape[1] + 1)
+        shown = marks_shown(c for c in head.to_numpy(object).flat if isinstance(c, str))
+        shown.pop("", 0)
+    if shown:
+        return "," if shown[","] > shown["."] else "."
+    if not (in_doubt and (example := next((text for text in texts if "," in text), None))):
+        return "."
+    if cells.separator == ";":
+        return ","
+    cells.note(
+        f"Read the mark in {quoted(example)} as grouping thousands, as nothing shows it to be a "
+        "decimal mark.",
+        topic="Read the mark in",
+    )
+    return "."
+
+
+def _number_or_counter(
+    number: Column, column: pd.Series, sample: pd.Series, cells: Cells
+) -> Column:
+    """`number`, unless its values only number the rows."""
+    if column.dtype.kind in "bm" or number.unit:
+        return number
+    some = parse_numbers(sample, number.decimal).values[:_ROWS_FOR_MARK]
+    if (some != np.floor(some))[~np.isnan(some)].any():
+        return number
+    values = parse_numbers(column, number.decimal).values
+    filled = values[np.isfinite(values)]
+    if not len(filled) or filled.max() / 2 - filled.min() / 2 < len(filled) / 200:
+        return number
+    if _IDENTIFIER_NAME.search(number.name) and len(set(filled)) >= max(0.98 * len(filled), 5):
+        return Column(number.name, "unused", reason=_IDENTIFIERS)
+    if _counts_rows(filled) or _counts_copied_rows(values, cells):
+        return Column(number.name, "unused", reason=COUNTER)
+    return number
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Whether whole numbers lie so close together that, as measurements, many would be equal."""
+    ordered = np.unique(values)
+    if len(ordered) < _FEWEST_IDENTIFIERS or (ordered % 1).any() or abs(ordered).max() > 2**53:
+        return False
+    gaps = np.diff(ordered).astype(np.int64)
+    gap = np.median(gaps // np.gcd.reduce(gaps))
+    ties, ties_by_chance = len(values) - len(ordered), len(values) / (3 * gap)
+    steps = np.diff(values)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    enough = 2 if in_order or gap == 1 else 10
+    return bool(ties_by_chance >= max(enough, 10 * ties))
+
+
+def _counts_copied_rows(values: np.ndarray, cells: Cells) -> bool:
+    """Whether the values are a counter once rows that were copied, number and all, are gone."""
+    repeated = pd.Index(values).duplicated()
+    if cells.frame.shape[1] < 3 or not repeated.any():
+        return False
+
+    def differ(rows: np.ndarray) -> int:
+        return len(
+            {tuple(map(parsing.cell_text, row)) for row in cells.frame.iloc[rows].to_numpy()}
+        )
+
+    if not _counts_rows(values[~repeated & np.isfinite(values)]):
+        return False
+    examples = pd.unique(values[repeated])[:20]
+    if any(differ(np.flatnonzero(values == value)[:20]) > 1 for value in examples):
+        return False
+    # A number that the other columns merely follow from has few different rows beside it.
+    others = cells.frame.iloc[np.flatnonzero(~repeated)[:100]].map(parsing.cell_text)
+    return (others.nunique() > len(others) / 2).sum() >= 3
+
+
+def _is_text(column: pd.Series, counts: Counter[str], all_differ: bool, is_alone: bool) -> bool:
+    varied = len(counts) > counts.total() / 2
+    if name_key(str(column.name)) in TEXT_NAMES and (varied or is_alone):
         return True
     # Short phrases that never recur, beside other columns, are names.
     if is_alone or (varied and not all_differ):
-        return mean_words(texts) >= 1.5
-    return is_prose(texts)
+        is_wordy = mean_words(counts) >= 1.5
+    else:
+        is_wordy = is_prose(counts)
+    if is_alone or not is_wordy or mean_words(counts) >= 5:
+        return is_wordy
+    # Short phrases that keep recurring, such as the names of shops, are categories.
+    return len(parsing.distinct(column)[1]) > len(column) / 3
 
 
-def _categories(column: pd.Series) -> list[str]:
-    """One spelling of each value, the commonest value first."""
-    codes, texts = parsing.distinct(column)
-    counts = Counter[str]()
-    for text, times in zip(texts, np.bincount(codes[codes >= 0]), strict=True):
-        counts[text] += times
-    spellings = parsing.commonest_spellings(counts)
-    return sorted(spellings.values(), key=lambda text: (-counts[text], text))
+def _categories(counts: Counter[str]) -> list[str]:
+    """The values, the commonest first. Only a rare spelling joins a common one: mW is not MW."""
+    tidied: Counter[str] = Counter()
+    for text, times in counts.items():
+        tidied[parsing.tidy(text)] += times
+    commonest: dict[str, str] = {}
+    categories = []
+    for text in sorted(tidied.keys() - _READ_AS_GAPS, key=lambda text: (-tidied[text], text)):
+        usual = commonest.setdefault(parsing.spelling_key(text), text)
+        is_rare = tidied[text] < max(tidied[usual] / 20, min(10, tidied[usual] / 5))
+        if text == usual or (text.lower() == usual.lower() and not is_rare):
+            categories.append(text)
+    return categories

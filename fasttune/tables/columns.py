@@ -1,10 +1,11 @@
 """From whatever a user passes to three blocks of numbers, without looking at the labels."""
 
+import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,19 +14,21 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from fasttune.tables.cells import Cells, SparseColumns
-from fasttune.tables.column_types import Column, infer_column
+from fasttune.tables.column_types import COUNTER, EMPTY, Column, infer_column
 from fasttune.tables.names import find_columns
 from fasttune.tables.parsing import as_text
 from fasttune.wording import listing
 
 _LARGEST = 1e100  # Its square is still finite.
+_NOT_THE_CALLER = (str(Path(__file__).parents[1]), contextlib.__file__.removesuffix(".py"))
+_DATE_PARTS = 4  # seconds since 1970, month, weekday and hour
 
 
 class Table(NamedTuple):
     """The same rows in each block. Any block may have no columns."""
 
     numbers: np.ndarray  # NaN where missing
-    codes: np.ndarray  # categories, numbered from the commonest; -1 where missing
+    codes: np.ndarray  # places among each column's categories; -1 where missing
     wide: sparse.csr_array  # a sparse matrix as given, or the term counts of the texts
     raw: Any = None  # the input itself, for learners that prepare it themselves
 
@@ -61,16 +64,23 @@ class Columns:
         return cls("texts", 1, [Column(name, "text") for name in names])
 
     @classmethod
-    def infer(cls, X: Any) -> Columns:
-        """Type every column, leaving out the ones with nothing to learn from."""
+    def infer(cls, X: Any, known: Mapping[str, Column] | None = None) -> Columns:
+        """Type every column that is not `known`, leaving out those with nothing to learn from."""
         if isinstance(X, TypedCells):
-            return X.columns._of_rows(X)
+            used = X.columns._used
+            width = len(used) if X.columns.layout == "named" else X.columns.width
+            return replace(X.columns, width=width, columns=used)
         if sparse.issparse(X):
             return cls("sparse", X.shape[1], [])
         with _as_cells(X) as (cells, layout):
             if layout == "texts":
                 return cls.of_texts()
-            columns = [infer_column(*typed, cells) for typed in cells.frame.dtypes.items()]
+            columns = [
+                (known or {}).get(str(name)) or infer_column(values, cells)
+                for name, values in cells.frame.items()
+            ]
+            if layout == "positional" and all(column.reason == COUNTER for column in columns):
+                columns = [Column(column.name, "number") for column in columns]
             for column in columns:
                 if cells.sparse and column.kind in ("text", "date"):
                     column.kind, column.reason = "unused", "texts or dates beside a sparse matrix"
@@ -88,17 +98,6 @@ class Columns:
         if learnt.layout == "texts" and not learnt.vocabulary:
             raise ValueError("Every training text is empty.")
         return learnt, table
-
-    def _of_rows(self, X: TypedCells) -> Columns:
-        """The same types, with only the columns and categories that these rows hold."""
-        if self.layout != "named":
-            return replace(self)
-        used = [replace(column) for column in self._used]
-        for column in used:
-            if column.categories:
-                counts = X.frame[column.name].value_counts()
-                column.categories = sorted(counts.index[counts > 0], key=lambda c: (-counts[c], c))
-        return Columns("named", len(used), used)
 
     @cached_property
     def _used(self) -> list[Column]:
@@ -151,10 +150,34 @@ class Columns:
             numbers, places = self._numbers(frame, cells), self._places["category"]
             codes = np.empty((len(frame), len(places)), np.int32)
             for i, place in enumerate(places):
-                codes[:, i] = self._used[place].codes(frame[frame.columns[place]])
+                codes[:, i] = self._used[place].codes(frame[frame.columns[place]], cells)
             texts = self._texts(frame, cells) if self.has_text else None
         wide = sparse.csr_array((len(frame), 0)) if texts is None else self._count(texts, learning)
         return Table(numbers, codes, wide, texts if self.layout == "texts" else self._raw(X, cells))
+
+    def with_counts(self, X: TypedCells, counts: Any, texts: list[str] | None) -> Table:
+        """As `encode`, for a caller who has counted the words of the texts already."""
+        if texts is None:
+            return self.encode(X)
+        others = [column for column in self._used if column.kind != "text"]
+        if not others:
+            nothing = np.empty((len(X), 0), np.int32)
+            return Table(nothing.astype(float), nothing, counts, texts)
+        return Columns("named", len(others), others).encode(X)._replace(wide=counts)
+
+    def values(self, table: Table) -> dict[str, np.ndarray]:
+        """Each column of numbers, dates or categories in an encoded table, as one array."""
+        n_numbers = len(self._places["number"])
+        blocks = {
+            "number": table.numbers[:, :n_numbers],
+            "date": table.numbers[:, n_numbers::_DATE_PARTS],
+            "category": table.codes,
+        }
+        return {
+            self._used[place].name: values
+            for kind, block in blocks.items()
+            for place, values in zip(self._places[kind], block.T, strict=False)
+        }
 
     def _raw(self, X: Any, cells: Cells) -> Any:
         """X with training's columns in training's order, unused ones included."""
@@ -163,7 +186,7 @@ class Columns:
         names, frame = [column.name for column in self.columns], cells.frame
         return frame if frame.columns.tolist() == names else frame.filter(names)
 
-    @contextmanager
+    @contextlib.contextmanager
     def _found(self, X: Any) -> Iterator[tuple[pd.DataFrame, Cells]]:
         """The columns of X that are read, in training's order, and the cells that take notes."""
         with _as_cells(X.toarray() if sparse.issparse(X) else X, self.is_text) as (cells, layout):
@@ -246,7 +269,7 @@ def _is_matrix(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
 
 
-@contextmanager
+@contextlib.contextmanager
 def _as_cells(X: Any, texts_expected: bool = False) -> Iterator[tuple[Cells, str]]:
     """X as cells, and its layout. Notes that the caller could not see become warnings."""
     if isinstance(X, Cells):
@@ -255,7 +278,7 @@ def _as_cells(X: Any, texts_expected: bool = False) -> Iterator[tuple[Cells, str
     frame, layout = _as_frame(X, texts_expected)
     yield (cells := Cells.of(frame)), layout
     for note in cells.notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(str(note), skip_file_prefixes=_NOT_THE_CALLER)
 
 
 def _as_frame(X: Any, texts_expected: bool) -> tuple[pd.DataFrame, str]:
@@ -288,9 +311,10 @@ def _report_unused(columns: list[Column], cells: Cells, even_empty: bool) -> Non
             left_out.setdefault(column.reason, []).append(column.name)
     reasons = [f"{listing(names, 8)} ({reason})" for reason, names in left_out.items()]
     if not cells.sparse and all(column.kind == "unused" for column in columns):
-        raise ValueError("; ".join(["there is no column to learn from but the label", *reasons]))
+        found = "; ".join(reasons) or "the label is the only column"
+        raise ValueError(f"There is nothing to learn from: {found}.")
     for reason, sentence in zip(left_out, reasons, strict=True):
-        if even_empty or reason != "empty":  # Nothing is lost with it, so it earns no warning.
+        if even_empty or reason != EMPTY:  # Nothing is lost with it, so it earns no warning.
             cells.note(f"Left out {sentence}.")
 
 

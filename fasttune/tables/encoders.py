@@ -1,6 +1,6 @@
 """The forms in which learners get a table. Each is learnt from training rows alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ PREPARATIONS = {
     "raw": "the input as it was given",
 }
 _MAX_LEVELS = 64
+_MOST_SHARES = 16  # columns of class shares for one column of categories
+_PRIOR_ROWS = 1  # how many rows the overall shares count as, in those of a category
 _TOP_COLUMNS = 1000
 _DENSE_COLUMNS = 200
 _LIMIT = 1e6  # far inside float32, even squared and summed
@@ -41,6 +43,12 @@ class Preparation:
     wide_columns: np.ndarray
     wide_weights: np.ndarray
     tfidf: bool
+    # For each category column, from a code to its rank by frequency in the training rows, or -1.
+    # Each ends with a -1 for codes past its end. Format 1 has none, and uses the codes.
+    ranks: list[np.ndarray] = field(default_factory=list)
+    # For each category column with too many values for one-hot, each rank's shares of the classes.
+    # The last row is for a missing or unseen value. Other columns have an array of no columns.
+    shares: list[np.ndarray] = field(default_factory=list)
 
     @classmethod
     def learn(cls, kind: str, table: Table, y: np.ndarray) -> Preparation:
@@ -54,6 +62,8 @@ class Preparation:
         spreads = (ordered[last - last // 4, every] - ordered[last // 4, every])[varying]
         spreads = np.where(spreads > 0, spreads, np.abs(deviations).mean(axis=0))
         offsets, scales = _offsets_and_scales(kind, _bounded(kind, deviations / spreads))
+        ranks = [_ranks(codes) for codes in table.codes.T]
+        ranked = _ranked(table.codes, ranks).T
         return cls(
             kind,
             varying,
@@ -62,18 +72,23 @@ class Preparation:
             spreads,
             offsets,
             scales,
-            [_levels(kind, codes) for codes in table.codes.T],
+            [_levels(kind, codes) for codes in ranked],
             *_weigh_wide(kind, table.wide, y),
+            ranks,
+            [_class_shares(kind, codes, y) for codes in ranked],
         )
 
-    def apply(self, table: Table) -> Any:
+    def apply(self, table: Table, y: np.ndarray | None = None) -> Any:
+        """Pass `y` with the training rows, so that no row is encoded with its own label."""
         if self.kind == "raw":
             return table.raw
         if self.kind == "counts":
             return _narrow_indices(table.wide)
+        table = table._replace(codes=_ranked(table.codes, self.ranks))
         if self.kind == "mixed" and not len(self.wide_columns):
             return self._frame(table)
-        dense = np.hstack([*self._numbers(table), *self._categories(table)], dtype=np.float32)
+        blocks = [*self._numbers(table), *self._categories(table), *self._shares(table, y)]
+        dense = np.hstack(blocks, dtype=np.float32)
         if not len(self.wide_columns):
             return dense if dense.shape[1] else np.zeros((len(dense), 1), np.float32)
         wide = self._wide(table)
@@ -97,6 +112,13 @@ class Preparation:
             if len(levels) == _MAX_LEVELS:  # Trees can still tell the rarer ones apart.
                 blocks.append(1 / np.log2(codes[:, None] + 3))
         return blocks
+
+    def _shares(self, table: Table, y: np.ndarray | None) -> list[np.ndarray]:
+        return [
+            shares[codes] if y is None else _shares_so_far(codes, y)
+            for codes, shares in zip(table.codes.T, self.shares, strict=False)
+            if shares.size
+        ]
 
     def _wide(self, table: Table) -> sparse.csr_array:
         wide = table.wide[:, self.wide_columns].astype(np.float64)
@@ -126,6 +148,57 @@ def _offsets_and_scales(kind: str, values: np.ndarray) -> tuple[np.ndarray, np.n
     if kind in ("plain", "ordinal", "dense"):
         return np.zeros(values.shape[1]), np.ones(values.shape[1])
     return values.mean(axis=0), values.std(axis=0)
+
+
+def _ranks(codes: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(codes + 1, minlength=1)[1:]
+    # Ties fall at random. In the order of their names, values that occur once would pass for a
+    # scale, out of bag, though no new row will have them.
+    shuffled = np.random.default_rng(0).permutation(len(sizes))
+    ranks = shuffled[np.argsort(-sizes[shuffled], kind="stable")].argsort()
+    return np.append(np.where(sizes > 0, ranks, -1), -1).astype(np.int32)
+
+
+def _ranked(codes: np.ndarray, ranks: list[np.ndarray]) -> np.ndarray:
+    ranked = codes.copy()
+    for column, rank_of in zip(ranked.T, ranks, strict=False):
+        column[:] = rank_of[np.minimum(column, len(rank_of) - 1)]
+    return ranked
+
+
+def _class_marks(y: np.ndarray) -> np.ndarray:
+    """(rows, marks) ones and zeros that tell the classes apart: one-hot, or random for many."""
+    n_classes = y.max() + 1
+    if n_classes > _MOST_SHARES:
+        return np.random.default_rng(0).integers(2, size=(n_classes, _MOST_SHARES))[y]
+    return (y[:, None] == np.arange(n_classes == 2, n_classes)).astype(int)
+
+
+def _class_shares(kind: str, ranks: np.ndarray, y: np.ndarray) -> np.ndarray:
+    n_levels = ranks.max(initial=-1) + 1
+    if n_levels <= _MAX_LEVELS or kind in ("raw", "counts"):
+        return np.zeros((0, 0), np.float32)
+    marks, places = _class_marks(y), ranks % (n_levels + 1)
+    sums = np.column_stack([np.bincount(places, mark, n_levels + 1) for mark in marks.T])
+    sizes = np.bincount(places, minlength=n_levels + 1)
+    return _smoothed(sums, sizes, marks).astype(np.float32)
+
+
+def _shares_so_far(ranks: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each row, the class shares among the earlier rows of its category, in a random order.
+
+    With all the other rows instead, a tree could work out a row's label from what is missing.
+    This is CatBoost's ordered encoding (Prokhorenkova and others, 2018).
+    """
+    marks, shuffled = _class_marks(y), np.random.default_rng(0).permutation(len(y))
+    order = shuffled[np.argsort(ranks[shuffled], kind="stable")]
+    starts = np.searchsorted(ranks[order], ranks[order])
+    before = marks[order].cumsum(axis=0) - marks[order]
+    return _smoothed(before - before[starts], np.arange(len(y)) - starts, marks)[order.argsort()]
+
+
+def _smoothed(sums: np.ndarray, sizes: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    return (sums + _PRIOR_ROWS * marks.mean(axis=0)) / (sizes[:, None] + _PRIOR_ROWS)
 
 
 def _levels(kind: str, codes: np.ndarray) -> np.ndarray:

@@ -2,15 +2,19 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fasttune.options import command, option
 from fasttune.tables.cells import Cells
-from fasttune.tables.parsing import as_text, spelling_key
-from fasttune.wording import listing
+from fasttune.tables.parsing import INVISIBLE, as_text, fold_case, spelling_key
+from fasttune.wording import listing, quoted
 
 LABEL_NAMES = {"label", "labels", "class", "target", "y"}
 LIKELY_LABEL_NAMES = {"category", "topic", "intent", "sentiment", "tag", "outcome"}
@@ -18,14 +22,14 @@ TEXT_NAMES = {
     "text", "body", "message", "content", "description", "review", "comment", "tweet",
     "sentence", "document", "query", "question", "title", "subject", "headline", "summary",
 }  # fmt: skip
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS, _ENOUGH_FILLED = 2000, 200
 # Scripts written without spaces count a word for every two characters.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|(?<!\S)\S*?[^\W\d_]\S*")
 
 
 def name_key(name: str) -> str:
     """What `Ticket text`, `ticket_text` and `TicketText ` share."""
-    return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(rf"[\s_\-{INVISIBLE}]", "", fold_case(unicodedata.normalize("NFKC", name)))
 
 
 def free_name(frame: pd.DataFrame | Iterable[str], name: str) -> str:
@@ -48,7 +52,9 @@ def find_columns(table: Cells, names: Sequence[str]) -> list[str]:
         raise ValueError(f"there is no column {listing(missing)}; there are {listing(columns)}")
     for name, matches in zip(names, found, strict=True):
         if len(matches) > 1:
-            raise ValueError(f"{name!r} could mean the columns {listing(matches)}; spell one out")
+            raise ValueError(
+                f"{quoted(name)} could mean the columns {listing(matches)}; spell one out"
+            )
     return [matches[0] for matches in found]
 
 
@@ -61,28 +67,41 @@ def other_columns(table: Cells, exclude: Iterable[str | None]) -> list[str]:
     return [column for column in table.frame.columns if column not in taken]
 
 
-def filled_sample(column: pd.Series) -> list[str]:
-    """Cells that are not blank, from all over a column, as a file may be sorted."""
-    size = min(len(column), _SAMPLE_ROWS)
-    sample = column.take(np.random.default_rng(0).choice(len(column), size, replace=False))
-    for rows in (sample, column):
-        if len(texts := [text for text in map(str.strip, as_text(rows).tolist()) if text]) >= 200:
+@lru_cache(4)
+def _sample_rows(n_rows: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
+
+
+def filled_sample(column: pd.Series) -> pd.Series:
+    """Texts of cells that are not gaps, from all over a column, as a file may be sorted."""
+    is_short = len(column) <= _SAMPLE_ROWS
+    for cells in [column.array] if is_short else [column.array[_sample_rows(len(column))], column]:
+        if not isinstance(column.dtype, pd.StringDtype):
+            # Arrow refuses the halves of surrogate pairs that JSON can hold.
+            cells = [text.encode(errors="replace") for text in as_text(pd.Series(cells)).tolist()]
+        texts = pc.utf8_trim_whitespace(pa.array(cells).cast(pa.large_string()))
+        texts = texts.filter(pc.binary_length(texts).cast(pa.bool_()))
+        if len(texts) >= _ENOUGH_FILLED:
             break
-    return texts[:_SAMPLE_ROWS]
+    return pd.Series(pd.array(texts[:_SAMPLE_ROWS], "str"), copy=False)
 
 
-def mean_words(texts: list[str]) -> float:
-    return sum(len(_WORD.findall(text[:200])) for text in texts) / len(texts)
+def mean_words(counts: Counter[str]) -> float:
+    words = sum(len(_WORD.findall(text[:200])) * times for text, times in counts.items())
+    return words / counts.total()
 
 
-def is_prose(texts: list[str]) -> bool:
+def is_prose(counts: Counter[str]) -> bool:
     """Whether a column's sample is free text, and not codes, names or a few set phrases."""
-    return len(set(texts)) > min(200, len(texts) / 2) and mean_words(texts) >= 2.5
+    return len(counts) > min(200, counts.total() / 2) and mean_words(counts) >= 2.5
 
 
-def _could_be_label(column: pd.Series) -> bool:
-    texts = filled_sample(column)
-    return 2 <= len({spelling_key(text[:200]) for text in set(texts)}) <= len(texts) / 2
+def _sample_of(table: Cells, name: str) -> Counter[str]:
+    return Counter(filled_sample(table.frame[name]).tolist())
+
+
+def _could_be_label(counts: Counter[str]) -> bool:
+    return 2 <= len({spelling_key(text[:200]) for text in counts}) <= counts.total() / 2
 
 
 def choose_label(table: Cells, name: str | None = None, exclude: Iterable[str | None] = ()) -> str:
@@ -94,17 +113,19 @@ def choose_label(table: Cells, name: str | None = None, exclude: Iterable[str | 
         choices = [table.usual_label]
     # Among measurements, y is as likely to be a coordinate.
     if {"x", "y"} <= set(map(name_key, columns)):
-        choices = [c for c in choices if name_key(c) != "y" or _could_be_label(table.frame[c])]
+        choices = [
+            c for c in choices if name_key(c) != "y" or _could_be_label(_sample_of(table, c))
+        ]
     if not choices:
-        columns = [column for column in columns if not is_prose(filled_sample(table.frame[column]))]
-        choices = [c for c in columns if len(columns) == 1 or _could_be_label(table.frame[c])]
+        columns = [column for column in columns if not is_prose(_sample_of(table, column))]
+        choices = [c for c in columns if len(columns) == 1 or _could_be_label(_sample_of(table, c))]
         choices = [c for c in choices if name_key(c) in LIKELY_LABEL_NAMES] or choices
     if len(choices) != 1:
         raise ValueError(
             f"name the label column with {option('label')}; "
             f"the columns are {listing(table.frame.columns)}"
         )
-    table.note(f"Took {choices[0]!r} as the label column; {option('label')} names another.")
+    table.note(f"Took {quoted(choices[0])} as the label column; {option('label')} names another.")
     return choices[0]
 
 
@@ -115,11 +136,13 @@ def choose_texts(
     if names:
         chosen = list(dict.fromkeys(find_columns(table, names)))
         if taken := [column for column in chosen if column not in columns]:
-            raise ValueError(f"{listing(taken)} cannot be a text as well as the label or group")
+            raise ValueError(
+                f"{listing(taken)} cannot be a text as well as what another option says"
+            )
         return chosen
     choices = (
         [column for column in columns if name_key(column) == "text"]
-        or [column for column in columns if is_prose(filled_sample(table.frame[column]))]
+        or [column for column in columns if is_prose(_sample_of(table, column))]
         or [column for column in columns if name_key(column) in TEXT_NAMES]
         or (columns if len(columns) == 1 else [])
     )
@@ -133,5 +156,5 @@ def choose_texts(
             f"name the text column with {option('text')}; "
             f"the columns are {listing(table.frame.columns)}: {hint}"
         )
-    table.note(f"Took {choices[0]!r} as the text column; {option('text')} names others.")
+    table.note(f"Took {quoted(choices[0])} as the text column; {option('text')} names others.")
     return choices

@@ -1,11 +1,11 @@
-"""What a cell says: as text, as a number or as a date."""
+"""What a cell says as text, which spellings mean the same, and what numbers and dates share."""
 
 import datetime
 import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,27 +15,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Among numbers or dates these mean a gap. As a text, a label or a category they are kept.
-_GAP = re.compile(r"|[-–—?.]+|n/?a|nan|nat|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
-_NUMBER = re.compile(
-    r"(?P<before>[-+(]?[$€£¥₹]? ?-?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>e[-+]?\d+)?"
-    r" ?(?P<after>[$€£¥₹%]?[-)]?)",
+TRUTH = {"true": 1.0, "false": 0.0}
+# Among numbers or dates these mean a gap.
+_GAP = re.compile(
+    r"|[-–—?.*_]+|n[/.]?a\.?|<na>|\\n|nan|nat|null|nil|none|unknown|missing|#[a-z/0]+[!?]?",
     re.IGNORECASE,
 )
-_DIGITS = {
-    ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:[,' ]\d{3})+|(?:,\d\d)+,\d{3}))(?:\.\d*)?"),
-    ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
-}
-_TRUTH = {"true": 1.0, "false": 0.0}
-_ONES = str.maketrans("23456789", "1" * 8)
-_TIME = r"(?P<time>(?:[T ,] ?\d\d?:\d\d.{0,22})?)"
-_YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}")
-_YEAR_LAST = re.compile(rf"(\d\d?)([-/]|\.(?=\d\d?\.\d{{4}}))(\d\d?)\2(\d{{4}}|\d\d){_TIME}")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_MONTH_NAMED = re.compile(
-    rf"(?:[a-z]{{3,9}}, )?(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d(?:\d\d)?{_TIME}",
-    re.IGNORECASE,
-)
+# Soft hyphens, zero-width spaces and marks of direction. The joiners are part of some spellings.
+INVISIBLE = "\0\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
+_INVISIBLE = re.compile(f"[{INVISIBLE}]")
+_TRIED_FIRST = 8
 
 
 class Parsed(NamedTuple):
@@ -49,8 +38,8 @@ def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict | tuple | np.ndarray):
-        plain = value.tolist() if isinstance(value, np.ndarray) else value
-        return json.dumps(plain, ensure_ascii=False, default=str)
+        nested = value.tolist() if isinstance(value, np.ndarray) else value
+        return json.dumps(nested, ensure_ascii=False, default=str)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if pd.isna(value):
@@ -67,7 +56,7 @@ def cell_text(value: Any) -> str:
 def as_text(column: pd.Series) -> pd.Series:
     """Each cell as a string, and gaps as empty ones."""
     if isinstance(column.dtype, pd.StringDtype):
-        return column.fillna("")
+        return column.fillna("") if column.hasnans else column
     cells = column.to_numpy(dtype=object)
     if pd.api.types.infer_dtype(cells, skipna=False) != "string":
         cells = np.array([cell_text(cell) for cell in cells], dtype=object)
@@ -85,27 +74,44 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     return np.where(column.isna(), -1, codes), list(code_of)
 
 
+def tally(codes: np.ndarray, texts: list[str]) -> Counter[str]:
+    """How many cells have each of the `distinct` texts."""
+    counts: Counter[str] = Counter()
+    sizes = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
+    for text, times in zip(texts, sizes.tolist(), strict=True):
+        counts[text] += times
+    return +counts
+
+
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
+    """The text as it looks: composed, with single spaces and no invisible marks."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def fold_case(text: str) -> str:
+    """Without case, in Turkish too, whose capitals pair with the other i."""
+    return text.casefold().replace("i\u0307", "i").replace("\u0131", "i")
 
 
 def spelling_key(text: str) -> str:
     """What all the spellings of one label or category share. Single letters keep their case."""
-    text = tidy(re.sub("[\u200b\ufeff]", "", text))
-    text = re.sub("[！-～]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
+    text = re.sub("[！-～]", lambda wide: unicodedata.normalize("NFKC", wide[0]), tidy(text))
     text = re.sub(r"^'(?=[-+=@])", "", text.replace("’", "'"))  # how CSV keeps a formula text
+    text = text.replace("\ufe0f", "")  # It only asks for an emoji in colour.
     if whole := re.fullmatch(r"(-?\d+)\.0", text):
         return whole[1]
-    return text if len(text) == 1 else text.casefold()
+    return text if len(text) == 1 else fold_case(text)
 
 
-def category_key(text: str) -> str:
-    """As `spelling_key`, and a truth value is the same as its number."""
+def resaved_key(text: str) -> str:
+    """As `spelling_key`, after what a spreadsheet or pandas may do: 01001 to 1001, True to 1."""
     key = spelling_key(text)
-    return f"{_TRUTH[key]:.0f}" if key in _TRUTH else key
+    if number := re.fullmatch(r"(?:\+|(-))?0*(\d{1,40})(?:\.(\d{0,40}?)0*)?", key):
+        return f"{number[1] or ''}{number[2]}.{number[3] or ''}"
+    return f"{TRUTH[key]:.0f}." if key in TRUTH else key
 
 
-def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
+def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """The commonest spelling for each `spelling_key`; of equals, the first seen."""
     tidied: Counter[str] = Counter()
     for text, times in counts.items():
@@ -115,126 +121,33 @@ def commonest_spellings(counts: Counter[str]) -> dict[str, str]:
     return spellings
 
 
-def decimal_mark(cells: Iterable[Any]) -> str | None:
-    """The decimal mark of most of the numbers that can be read in one way only."""
-    short = (cell for cell in cells if isinstance(cell, str) and len(cell) < 40)
-    # Only a cell's shape counts, and a column of numbers has few shapes.
-    shapes = Counter(cell.translate(_ONES) for cell in short if "." in cell or "," in cell)
-    shown: Counter[str] = Counter()
-    for shape, times in shapes.items():
-        if len(readings := _readings(shape)) == 1:
-            shown[next(iter(readings))] += times
-    return shown.most_common(1)[0][0] if shown else None
+def plain(text: str) -> str:
+    """With the usual forms of digits, signs and spaces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return text.replace("−", "-").replace("’", "'").strip()
 
 
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'").strip()
+def is_gap(text: str) -> bool:
+    return bool(_GAP.fullmatch(text.strip()))
 
 
-def _readings(text: str) -> dict[str, float]:
-    """The number that `text` stands for, under each decimal mark that allows it."""
-    text = _plain(text)
-    match = _NUMBER.fullmatch(text) if len(text) < 400 else None
-    if match is None:
-        infinite = re.fullmatch(r"[-+]?inf(inity)?", text, re.IGNORECASE)
-        value = float(text) if infinite else _TRUTH.get(text.lower())
-        return {} if value is None else dict.fromkeys(_DIGITS, value)
-    around = match["before"] + match["after"]
-    if ("(" in around) != (")" in around):
-        return {}
-    scale = (-1 if "-" in around or "(" in around else 1) * (100 if "%" in around else 1)
-    return {
-        mark: float(
-            re.sub(rf"[^\d{mark}]", "", match["digits"]).replace(mark, ".") + (match["power"] or "")
-        )
-        / scale
-        for mark, pattern in _DIGITS.items()
-        if pattern.fullmatch(match["digits"])
-    }
-
-
-def _spread(values: np.ndarray, codes: np.ndarray, texts: list[str]) -> Parsed:
+def spread(values: np.ndarray, codes: np.ndarray, texts: list[str]) -> Parsed:
     """From a value for each of the `distinct` texts to one for each cell."""
-    pairs = zip(pd.isna(values), texts, strict=True)
-    unreadable = [gap and not _GAP.fullmatch(text.strip()) for gap, text in pairs]
-    missing = np.array([None]).astype(values.dtype)
-    return Parsed(np.append(values, missing)[codes], np.array([*unreadable, False])[codes])
+    pairs = zip(pd.isna(values).tolist(), texts, strict=True)
+    unreadable = [missing and not is_gap(text) for missing, text in pairs]
+    nothing = np.array([None]).astype(values.dtype)
+    return Parsed(np.append(values, nothing)[codes], np.array([*unreadable, False])[codes])
 
 
-def _cast(column: pd.Series, to: pa.DataType) -> Parsed | None:
+def cast(column: pd.Series, to: pa.DataType) -> Parsed | None:
     """Arrow's quick reading of a column of strings, if every cell is in the standard form."""
-    if isinstance(column.dtype, pd.StringDtype):
-        texts = pa.array(column.array)
-        with suppress(pa.ArrowInvalid):
-            values = pc.if_else(pc.equal(texts, ""), None, texts).cast(to)
-            return Parsed(np.asarray(values), np.zeros(len(column), bool))
-    return None
-
-
-def parse_numbers(column: pd.Series, decimal: str) -> Parsed:
-    """`decimal` decides between the two readings of 1,234 or 1.234."""
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    if column.dtype.kind in "biuf":
-        return Parsed(column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool))
-    if decimal == "." and (parsed := _cast(column, pa.float64())):
-        return parsed
     if not isinstance(column.dtype, pd.StringDtype):
-        # A spreadsheet's own number must not be mistaken for 1.234 with a thousands mark.
-        column = column.astype(object).map(lambda c: f"{c:.17e}" if isinstance(c, float) else c)
-    codes, texts = distinct(column)
-    values = [r.get(decimal, next(iter(r.values()), np.nan)) for r in map(_readings, texts)]
-    return _spread(np.array(values, float), codes, texts)
-
-
-def date_order(column: pd.Series) -> bool | None:
-    """Whether days come before months, or None if no cell depends on it.
-
-    Raises ValueError where some do, and no cell shows the order.
-    """
-    if column.dtype.kind == "M" or _cast(column, pa.timestamp("us")):
         return None
-    either = [m for text in distinct(column)[1] if (m := _YEAR_LAST.fullmatch(_plain(text[:60])))]
-    days = sum(int(match[1]) > 12 or match[2] == "." for match in either)
-    months = sum(int(match[3]) > 12 for match in either)
-    if days or months:
-        return days > months
-    if doubtful := next((match[0] for match in either if int(match[1]) != int(match[3])), None):
-        raise ValueError(
-            f"{doubtful!r} in {column.name!r} could be day first or month first; "
-            "write dates as 2024-01-31"
-        )
+    texts = pa.array(column.array)
+    if not pc.min(lengths := pc.binary_length(texts)).as_py():
+        texts = pc.if_else(lengths.cast(pa.bool_()), texts, None)
+    with suppress(pa.ArrowInvalid):
+        texts[:_TRIED_FIRST].cast(to)  # Arrow goes on after a failure, and each one is slow.
+        return Parsed(np.asarray(texts.cast(to)), np.zeros(len(column), bool))
     return None
-
-
-def parse_dates(column: pd.Series, day_first: bool) -> Parsed:
-    """`day_first` decides the reading of 01/02/2024. Times are UTC."""
-    if column.dtype.kind == "M":
-        return Parsed(_to_dates(column, None), np.zeros(len(column), bool))
-    if parsed := _cast(column, pa.timestamp("us")):
-        return parsed
-    codes, texts = distinct(column)
-    standard = pd.Series([_year_first(_plain(t[:60]), day_first) for t in texts], dtype=object)
-    dates = _to_dates(standard, "ISO8601")
-    if (others := np.isnat(dates) & standard.notna().to_numpy()).any():
-        dates[others] = _to_dates(standard[others], "mixed")
-    return _spread(dates, codes, texts)
-
-
-def _year_first(text: str, day_first: bool) -> str | None:
-    if match := _YEAR_FIRST.fullmatch(text):
-        year, month, day, time = match.groups()
-    elif match := _YEAR_LAST.fullmatch(text):
-        month, _, day, year, time = match.groups()
-        if day_first:
-            day, month = month, day
-        if len(year) == 2:
-            year = ("19" if int(year) > 68 else "20") + year
-    else:
-        return text if _MONTH_NAMED.fullmatch(text) else None
-    return f"{year}-{month:0>2}-{day:0>2}{time}" if int(month) <= 12 else None
-
-
-def _to_dates(column: pd.Series, form: str | None) -> np.ndarray:
-    dates = pd.to_datetime(column, format=form, errors="coerce", utc=True)
-    return dates.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)

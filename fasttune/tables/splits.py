@@ -1,6 +1,6 @@
-"""Stratified splits that keep a text, and a group, on one side. All take about linear time."""
+"""Splits that keep copies, and groups, on one side: stratified, or forward in time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,34 +17,7 @@ class Plan(NamedTuple):
     folds: list[Split]  # positions within `train`
     units: np.ndarray  # (rows,) the group or text of each row, numbered in random order
     withheld: int  # rows left out of `train` because their text or group is also in `test`
-
-
-def number_texts(texts: list[str], counts: Any) -> np.ndarray:
-    """One number per row, shared by texts that hold the same words the same number of times.
-
-    Texts with no words must match as typed, and blank ones match nothing. The numbers follow a
-    hash of the words, so the order of the rows does not change a split.
-    """
-    salt = np.random.default_rng(0).integers(2**64, size=counts.shape[1], dtype=np.uint64)
-    hashes = counts.astype(np.uint64) @ salt
-    wordless = np.flatnonzero(np.diff(counts.indptr) == 0)
-    typed = np.array([texts[row].strip() for row in wordless.tolist()], dtype=object)
-    hashes[wordless] = np.where(typed == "", wordless.astype(np.uint64), pd.util.hash_array(typed))
-    return np.unique(hashes, return_inverse=True)[1]
-
-
-def number_rows(X: Any) -> np.ndarray | None:
-    """One number per row of a table, shared by rows that agree in every column.
-
-    None where no rows agree, or where most must, as among a few yes-or-no columns. Those are not
-    copies, and new rows will agree with them too.
-    """
-    if isinstance(X, pd.DataFrame):
-        hashes = pd.util.hash_pandas_object(X, index=False).to_numpy()
-    else:
-        hashes = X @ np.random.default_rng(0).random(X.shape[1])
-    distinct, numbers = np.unique(hashes, return_inverse=True)
-    return numbers if len(hashes) / 5 <= len(distinct) < len(hashes) else None
+    is_tied: bool  # whether copies, groups or time forbid other folds than these
 
 
 def plan_splits(
@@ -54,35 +27,76 @@ def plan_splits(
     is_test: np.ndarray | None = None,
     n_folds: int = 5,
     seed: int = 0,
+    times: np.ndarray | None = None,
 ) -> Plan:
     """Hold out a fifth of the rows, or those of `is_test`, and cut the rest into folds.
 
     `labels`, `copies` and `groups` number each row's class, text and group from 0. Whole groups are
     dealt, or without groups whole texts. A text that still lands on both sides leaves the training
     side: joining its groups instead would let one stock phrase chain every customer together.
+
+    With `times`, the latest rows are held out, and each fold trains on the rows before its own.
     """
     ties = [numbers for numbers in (groups, copies) if numbers is not None]
     units = ties[0] if ties else np.arange(len(labels))
     units = np.random.default_rng(seed).permutation(units.max() + 1)[units]
     if is_test is None:
-        is_test = _hold_out(units, labels)
+        is_test = (
+            _hold_out(units, labels) if times is None else _periods(times, HELD_OUT_PARTS) == 0
+        )
     train, test = _separate(is_test, ties)
-    parts = _deal(units[train], labels[train], n_folds)
     ties = [numbers[train] for numbers in ties]
-    folds = [_separate(parts == part, ties) for part in np.unique(parts)]
+    if times is None:
+        folds = _folds(_deal(units[train], labels[train], n_folds), ties)
+    else:
+        folds = _forward_folds(times[train], labels[train], ties, n_folds)
     if not (len(test) and folds and all(len(fitted) for fitted, _ in folds)):
-        kind = "rows" if groups is None else "groups"
+        kind = "times" if times is not None else "rows" if groups is None else "groups"
         raise ValueError(
             f"There are too few different {kind} to train on some and score on others. "
             "Give each class several, and none that a test file repeats."
         )
-    return Plan(train, test, folds, units, len(labels) - len(train) - len(test))
+    is_tied = times is not None or groups is not None or len(np.unique(units)) < len(units)
+    return Plan(train, test, folds, units, len(labels) - len(train) - len(test), is_tied)
 
 
-def stratified_splits(labels: np.ndarray, n_folds: int, seed: int) -> list[Split]:
-    """Deal each class's rows round the folds. Unlike `StratifiedKFold`, any class may be tiny."""
-    parts = _deal(np.random.default_rng(seed).permutation(len(labels)).argsort(), labels, n_folds)
-    return [_separate(parts == part, []) for part in np.unique(parts)]
+def stratified_splits(
+    labels: np.ndarray, n_folds: int, seed: int, copies: np.ndarray | None = None
+) -> list[Split]:
+    """Deal each class's rows round the folds. Unlike `StratifiedKFold`, any class may be tiny.
+
+    Rows with the same number in `copies` are dealt as one.
+    """
+    units = np.arange(len(labels)) if copies is None else copies
+    shuffled = np.random.default_rng(seed).permutation(units.max() + 1).argsort()
+    return _folds(_deal(shuffled[units], labels, n_folds), [])
+
+
+def _folds(parts: np.ndarray, ties: list[np.ndarray]) -> list[Split]:
+    return [_separate(parts == part, ties) for part in np.unique(parts)]
+
+
+def _periods(times: np.ndarray, n_periods: int) -> np.ndarray:
+    """Each row's period, counted back from 0 for the latest. Equal times share theirs."""
+    _, places, sizes = np.unique(-times, return_inverse=True, return_counts=True)
+    middles = sizes.cumsum() - sizes / 2
+    periods = (middles * n_periods / len(times)).astype(int)
+    return np.unique(periods, return_inverse=True)[1][places]
+
+
+def _forward_folds(
+    times: np.ndarray, labels: np.ndarray, ties: list[np.ndarray], n_folds: int
+) -> list[Split]:
+    """The latest fold first. A fold whose past holds a single class is left out."""
+    if not len(times):
+        return []
+    periods, folds = _periods(times, n_folds + 1), []
+    for period in range(periods.max()):
+        others, scored = _separate(periods == period, ties)
+        past = others[periods[others] > period]
+        if len(np.unique(labels[past])) > 1:
+            folds.append((past, scored))
+    return folds
 
 
 def _deal(units: np.ndarray, labels: np.ndarray, n_parts: int) -> np.ndarray:

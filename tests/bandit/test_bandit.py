@@ -113,7 +113,8 @@ def test_columns_and_categories_at_prediction(fitted):
     X, _ = customers(seed=1)
     other = X.iloc[:, ::-1].assign(region=X["region"].cat.reorder_categories(["south", "north"]))
     assert (fitted.predict_proba(other) == fitted.predict_proba(X)).all()
-    unseen, missing = (fitted.predict_proba(X.assign(plan=plan)) for plan in ("gold", None))
+    with pytest.warns(UserWarning, match="'plan' are categories that training never saw"):
+        unseen, missing = (fitted.predict_proba(X.assign(plan=plan)) for plan in ("gold", None))
     assert (unseen == missing).all()
     with pytest.raises(ValueError, match="'spend'"):
         fitted.predict(X.drop(columns="spend"))
@@ -177,6 +178,8 @@ def test_scores_are_those_of_cross_validation_and_one_learner_can_predict_alone(
 def test_remembering_a_group_earns_nothing():
     rng, groups = np.random.default_rng(0), np.arange(400) // 5
     X, y = rng.normal(size=(80, 5))[groups], rng.integers(2, size=80)[groups]
+    assert search(3).fit(X, y).best_score_ < 0.7  # Exact copies are found without help.
+    X += rng.normal(scale=0.01, size=X.shape)
     assert search(3).fit(X, y).best_score_ > 0.9
     assert search(3).fit(X, y, groups).best_score_ < 0.7
 

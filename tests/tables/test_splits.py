@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from fasttune.tables.splits import number_texts, plan_splits
+from fasttune.tables.copies import number_texts
+from fasttune.tables.splits import plan_splits
 from fasttune.text.tokens import count_terms
 
 

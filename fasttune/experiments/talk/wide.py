@@ -204,7 +204,8 @@ class WideProblem:
     @staticmethod
     def _prepare(table: Any, y: np.ndarray, other: Any, y_other: np.ndarray) -> dict[str, Any]:
         preparation = Preparation.learn("dense", table, y)
-        X, X_other = (preparation.apply(part).astype(float) for part in (table, other))
+        X = preparation.apply(table, y).astype(float)
+        X_other = preparation.apply(other).astype(float)
         with warnings.catch_warnings(action="ignore"):
             best = np.argsort(-np.nan_to_num(f_classif(X, y)[0]), kind="stable")[:MAX_COLUMNS]
         scalers = {name: scaler().fit(X[:, best]) for name, scaler in SCALERS.items()}

@@ -14,6 +14,9 @@ def migrate(model: Record, extras: dict[str, Any]) -> None:
             columns.arguments["columns"] = []  # Its name, "text", was not the user's.
     if not (schema := extras.pop("schema", None)):
         return
+    for column in schema["columns"]:
+        # Format 1 took no hint from a file's separator, and let a column turn both marks round.
+        column |= {"grouped": True, "separator": "," if column["decimal"] == "," else None}
     of_file = [Record("column", column) for column in schema["columns"]]
     if model.kind == "bm25 knn":
         texts = {"layout": "texts", "width": 1, "columns": of_file}
@@ -28,7 +31,7 @@ def migrate(model: Record, extras: dict[str, Any]) -> None:
 
 def _merge(column: dict[str, Any], first: dict[str, Any]) -> None:
     """Add to the blend's column how the command read the file's cells for it."""
-    column |= {"decimal": first["decimal"], "day_first": first["day_first"]}
+    column |= {key: first[key] for key in ("decimal", "grouped", "separator", "day_first")}
     if column["kind"] == "text":
         # Where the command saw categories, the blend was given the words of those alone.
         column["categories"] = first["categories"]
