@@ -1,9 +1,10 @@
 """From texts to a matrix of term counts.
 
 By default a token is a run of letters and digits with their marks, after NFKC normalisation and
-case folding. In scripts that are written without spaces, each character is a token.
+case folding. An emoji is a token, and so is each character in scripts that have no spaces.
 """
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ Tokenizer = Callable[[str], Iterable[str]]
 
 _UNSEEN, _BREAK, _ALONE, _SILENT, _MARK, _LETTER = range(6)
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+_EMOJI = re.compile("[\u2300-\u23ff\u25a0-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]")
+_FLAG = re.compile("[\U0001f1e6-\U0001f1ff]{1,2}")  # two letters that spell a country
 _KINDS = np.zeros(0x110000, np.uint8)  # By code point, filled in as characters are met.
 _BLOCK_CHARACTERS = 2**21
 
@@ -46,9 +49,12 @@ def count_terms(
     were counted alongside.
     """
     number_of: dict[str, int] = {}
-    columns, starts = _number_tokens(
-        texts, tokenizer, lambda words: [number_of.setdefault(w, len(number_of)) for w in words]
-    )
+
+    def number(words: list[str]) -> list[int]:
+        words = words if tokenizer else _with_plain_i(words)
+        return [number_of.setdefault(word, len(number_of)) for word in words]
+
+    columns, starts = _number_tokens(texts, tokenizer, number)
     stop_set = _stop_set(stop_words, fold_case=tokenizer is None)
     words = sorted(word for word in number_of if word not in stop_set)
     by_word = sparse.csr_array(
@@ -62,9 +68,15 @@ def count_known_terms(
     texts: Sequence[str], tokenizer: Tokenizer | None, column_of: Mapping[str, int]
 ) -> sparse.csr_array:
     """The (texts, words) matrix of counts of the words in `column_of`."""
-    columns, starts = _number_tokens(
-        texts, tokenizer, lambda words: [column_of.get(word, -1) for word in words]
-    )
+
+    def number(words: list[str]) -> list[int]:
+        plain = words if tokenizer else _with_plain_i(words)
+        if plain is words:
+            return [column_of.get(word, -1) for word in words]
+        # The vocabulary of a model in format 1 has such words as they were typed.
+        return [column_of.get(w, column_of.get(p, -1)) for w, p in zip(words, plain, strict=True)]
+
+    columns, starts = _number_tokens(texts, tokenizer, number)
     entries = (columns >= 0).astype(np.int32), columns.clip(min=0), starts
     counts = sparse.csr_array(entries, shape=(len(texts), len(column_of)))
     if len(columns) > len(column_of):  # Transposing twice then costs less than sorting each row.
@@ -91,7 +103,7 @@ def _stop_set(stop_words: str | Iterable[str] | None, fold_case: bool) -> frozen
     if stop_words is None:
         return frozenset()
     if not isinstance(stop_words, str):
-        return frozenset(map(_fold, stop_words) if fold_case else stop_words)
+        return frozenset(_with_plain_i([*map(_fold, stop_words)]) if fold_case else stop_words)
     if stop_words != "english":
         raise ValueError(f"stop_words must be 'english', a list or None, not {stop_words!r}.")
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -119,13 +131,26 @@ def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     # NFKC would spell a trade mark sign as two more letters of the word before it.
-    return unicodedata.normalize("NFKC", text.replace("™", " ")).casefold()
+    folded = unicodedata.normalize("NFKC", text.replace("™", " ")).casefold()
+    return _FLAG.sub(r" \g<0> ", folded)
+
+
+def _with_plain_i(words: list[str]) -> list[str]:
+    """Turkish pairs İ with i and I with ı, so only one letter for all four ignores their case."""
+    joined = "\0".join(words)
+    plain = joined.replace("ı", "i").replace("i\u0307", "i")
+    return words if plain == joined else plain.split("\0")
 
 
 def _kind(character: str) -> int:
     category, name = unicodedata.category(character), unicodedata.name(character, "")
     if (category == "Cf" and name != "ZERO WIDTH SPACE") or name.startswith("VARIATION SELECTOR"):
         return _SILENT
+    if _FLAG.match(character):
+        return _LETTER
+    # One that is newer than this Python's Unicode has the category Cn. Skin tones are left out.
+    if _EMOJI.match(character) and category in ("So", "Sm", "Cn"):
+        return _ALONE
     if category[0] == "M":
         return _MARK
     if category[0] == "L" and name.startswith(_UNSPACED):

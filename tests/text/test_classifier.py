@@ -91,6 +91,9 @@ def test_of_identical_texts_the_first_are_nearest(n_jobs):
         (f"café {unicodedata.normalize('NFD', 'CAFÉ')}", ["café", "café"]),
         ("我爱北京", list("我爱北京")),
         ("東京へ行く2回", list("東京へ行く2回")),
+        ("good👍🏽👍 ❤️❤ 5° ©", ["good", "👍", "👍", "❤", "❤", "5"]),
+        ("go🇹🇷🇫🇷now \U0001faff", ["go", "🇹🇷", "🇫🇷", "now", "\U0001faff"]),
+        ("İstanbul ISTANBUL istanbul IĞDIR ığdır", ["istanbul"] * 3 + ["iğdir"] * 2),
         ("I can not log in", ["i", "can", "not", "log", "in"]),
         ("Straße STRASSE ＡＢＣ co\u00adop", ["strasse", "strasse", "abc", "coop"]),
         ("half \ud83d emoji\0nul", ["half", "emoji", "nul"]),
@@ -98,6 +101,11 @@ def test_of_identical_texts_the_first_are_nearest(n_jobs):
 )
 def test_default_tokens(text, expected):
     assert words(text) == Counter(expected)
+
+
+def test_a_turkish_word_is_found_in_any_case_and_in_a_vocabulary_of_format_1():
+    for stored in ("istanbul", "i\u0307stanbul"):
+        assert tokens.count_known_terms(["İSTANBUL"], None, {stored: 0}).sum() == 1
 
 
 def test_tokens_do_not_depend_on_blocks_or_the_size_of_the_lexicon(monkeypatch):
