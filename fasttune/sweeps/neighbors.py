@@ -4,15 +4,16 @@ That fails where neighbours tie at the cut, since scikit-learn's choice among th
 `n_neighbors`. Wherever that choice could change an answer, scikit-learn is asked to make it.
 """
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import clone
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.base import clone, is_classifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils import check_array
 from sklearn.utils.extmath import weighted_mode
 
@@ -36,7 +37,7 @@ class Lists(NamedTuple):
     """Each query's neighbours, nearest first, in arrays of shape (queries, neighbours)."""
 
     distances: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # class numbers, or targets
     closeness: np.ndarray  # the vote under `weights="distance"`
 
 
@@ -56,9 +57,11 @@ def _covers(params: Setting) -> bool:
 
 @register_sweep(
     KNeighborsClassifier,
+    KNeighborsRegressor,
     parameters=["n_neighbors", "weights"],
     known=["algorithm", "leaf_size", "metric", "metric_params", "n_jobs", "p"],
     covers=_covers,
+    threads=True,
 )
 def sweep_neighbors(learner: Any, settings: list[Setting], X: Any, y: Any) -> Predictor:
     X = check_array(X, accept_sparse="csr", order="C")
@@ -66,8 +69,11 @@ def sweep_neighbors(learner: Any, settings: list[Setting], X: Any, y: Any) -> Pr
         raise CannotShare("there are fewer rows than neighbours")
     # Settings that scikit-learn would search differently round differently, so they part ways.
     kinds = [_uses_tree(learner, X, setting["n_neighbors"]) for setting in settings]
+    answering = _Votes if is_classifier(learner) else _Means
     groups = {
-        kind: _Group(learner, [s for s, k in zip(settings, kinds, strict=True) if k == kind], X, y)
+        kind: answering(
+            learner, [s for s, k in zip(settings, kinds, strict=True) if k == kind], X, y
+        )
         for kind in set(kinds)
     }
 
@@ -89,13 +95,17 @@ def _uses_tree(learner: Any, X: Any, n_neighbors: int) -> bool:
     return learner.algorithm != "brute"
 
 
-class _Group:
+type AskAgain = Callable[[np.ndarray | None], tuple[np.ndarray, Lists]]
+
+
+class _Group(ABC):
     """Settings that share one fitted index."""
 
     def __init__(self, learner: Any, settings: list[Setting], X: Any, y: Any) -> None:
         self.settings, self.X = settings, X
         self.model = clone(learner).set_params(**settings[0]).fit(X, y)
-        self.labels = np.searchsorted(self.model.classes_, y)
+        y = np.asarray(y)
+        self.labels = np.searchsorted(self.model.classes_, y) if is_classifier(learner) else y
 
     def answers(self, X: Any, method: str) -> Iterator[np.ndarray]:
         most = max(setting["n_neighbors"] for setting in self.settings)
@@ -109,18 +119,22 @@ class _Group:
 
         @lru_cache(maxsize=1)
         def answers_at(k: int) -> dict[str, np.ndarray]:
+            def ask_again(rows: np.ndarray | None) -> tuple[np.ndarray, Lists]:
+                """scikit-learn's own lists for at least these rows. None stands for all."""
+                if rows is not None and rows_stand_alone():
+                    return rows, self._find(X[rows], k)
+                return np.arange(X.shape[0]), self._find(X, k)
+
             wanted = {s["weights"] for s in self.settings if s["n_neighbors"] == k}
-            polls = {weights: self._poll(lists, k, weights, method) for weights in wanted}
-            rows = np.flatnonzero(np.any([poll.doubtful for poll in polls.values()], axis=0))
-            if len(rows):
-                own = self._find(X[rows], k) if rows_stand_alone() else None
-                sums_fractions = "distance" in polls and method == "predict"
-                if own is None or (sums_fractions and self._order_matters(own, X.shape[0])):
-                    rows, own = np.arange(X.shape[0]), self._find(X, k)
-                self._settle(polls, rows, own, method)
-            return {weights: self._answer(poll, method) for weights, poll in polls.items()}
+            return self._answers_at(lists, k, wanted, method, ask_again)
 
         return (answers_at(s["n_neighbors"])[s["weights"]] for s in self.settings)
+
+    @abstractmethod
+    def _answers_at(
+        self, lists: Lists, k: int, wanted: set[str], method: str, ask_again: AskAgain
+    ) -> dict[str, np.ndarray]:
+        """The answers of the nearest k, under each of the wanted weights."""
 
     def _find(self, X: Any, k: int) -> Lists:
         distances, rows = self.model.kneighbors(X, k)
@@ -131,43 +145,12 @@ class _Group:
         # Where some neighbours coincide with the query, only they vote.
         coincide = np.isinf(closeness)
         closeness = np.where(coincide[:, :1], coincide, closeness)
-        return Lists(distances.astype(float), self.labels[rows], closeness.astype(float))
+        return Lists(distances.astype(float), self.labels[rows], closeness)
 
-    def _poll(self, lists: Lists, k: int, weights: str, method: str) -> Poll:
-        n_queries, n_classes = len(lists.labels), len(self.model.classes_)
-        votes, winners = np.zeros((n_queries, n_classes)), np.empty(n_queries, np.int64)
-        poll = Poll(votes, winners, np.empty(n_queries, bool))
-        weighted, complete = weights == "distance", lists.labels.shape[1] == len(self.labels)
-        _count(lists, int(k), weighted, complete, method == "predict", np.empty(n_classes), poll)
-        return poll
-
-    def _settle(self, polls: dict[str, Poll], rows: np.ndarray, own: Lists, method: str) -> None:
-        """Vote again in these rows, on the lists that scikit-learn itself would use."""
-        for weights, poll in polls.items():
-            if weights == "distance" and method == "predict":
-                poll.winners[rows] = weighted_mode(own.labels, own.closeness, axis=1)[0].ravel()
-            else:
-                again = self._poll(own, own.labels.shape[1], weights, method)
-                poll.votes[rows], poll.winners[rows] = again.votes, again.winners
-
-    def _order_matters(self, own: Lists, n_queries: int) -> bool:
-        """Whether the order of equally distant neighbours could decide a weighted vote.
-
-        Without a tree, scikit-learn orders them in another way for a large batch of queries than
-        for a part of it, and the order moves the last bit of a sum of three or more.
-        """
-        k, large = own.labels.shape[1], 4 * get_config()["pairwise_dist_chunk_size"]
-        if _uses_tree(self.model, self.X, k) or n_queries <= min(large, len(self.labels)):
-            return False
-        voters, votes = (self._poll(own, k, weights, "predict").votes for weights in _WEIGHTS)
-        leads = votes >= votes.max(axis=1, keepdims=True) * (1 - _CLOSE)
-        is_close = (leads.sum(axis=1) > 1) & (own.distances[:, 0] > 0)
-        return bool(((voters * leads)[is_close] >= 3).any())
-
-    def _answer(self, poll: Poll, method: str) -> np.ndarray:
-        if method == "predict":
-            return self.model.classes_[poll.winners]
-        return poll.votes / poll.votes.sum(axis=1, keepdims=True)
+    def _orders_ties_by_batch(self, k: int, n_queries: int) -> bool:
+        """Without a tree, scikit-learn orders equal neighbours in another way for a large batch."""
+        large = min(4 * get_config()["pairwise_dist_chunk_size"], len(self.labels))
+        return n_queries > large and not _uses_tree(self.model, self.X, k)
 
     def _rows_stand_alone(self, X: Any) -> bool:
         """Whether a query's distances are the same to the last bit among any other queries.
@@ -181,6 +164,82 @@ class _Group:
             tree = _uses_tree(self.model, self.X, self.model.n_neighbors)
             return tree or (_small_whole_numbers(X) and _small_whole_numbers(self.X))
         return metric != "cosine"
+
+
+class _Means(_Group):
+    """Regression. Any tie may change a mean, if only in its last bit, by the order of the sum."""
+
+    def _answers_at(
+        self, lists: Lists, k: int, wanted: set[str], method: str, ask_again: AskAgain
+    ) -> dict[str, np.ndarray]:
+        targets, closeness = lists.labels[:, :k].copy(), lists.closeness[:, :k].copy()
+        distances = lists.distances[:, : k + 1]
+        rows = np.flatnonzero((distances[:, 1:] <= distances[:, :-1] * (1 + _CLOSE)).any(axis=1))
+        if len(rows):
+            rows, own = ask_again(None if self._orders_ties_by_batch(k, len(targets)) else rows)
+            targets[rows], closeness[rows] = own.labels, own.closeness
+        targets = targets[:, :, None]  # scikit-learn's shape, which decides the order of a sum
+        return {
+            weights: targets.mean(axis=1).ravel()
+            if weights == "uniform"
+            else np.einsum("ijk,ij->ik", targets, closeness).ravel() / closeness.sum(axis=1)
+            for weights in wanted
+        }
+
+
+class _Votes(_Group):
+    """Classification. Most ties cannot change the winner."""
+
+    def _answers_at(
+        self, lists: Lists, k: int, wanted: set[str], method: str, ask_again: AskAgain
+    ) -> dict[str, np.ndarray]:
+        polls = {weights: self._poll(lists, k, weights, method) for weights in wanted}
+        rows = np.flatnonzero(np.any([poll.doubtful for poll in polls.values()], axis=0))
+        if len(rows):
+            rows, own = ask_again(rows)
+            sums_fractions, n_queries = (
+                "distance" in polls and method == "predict",
+                len(lists.labels),
+            )
+            if sums_fractions and len(rows) < n_queries and self._order_matters(own, n_queries):
+                rows, own = ask_again(None)
+            self._settle(polls, rows, own, method)
+        return {weights: self._answer(poll, method) for weights, poll in polls.items()}
+
+    def _poll(self, lists: Lists, k: int, weights: str, method: str) -> Poll:
+        n_queries, n_classes = len(lists.labels), len(self.model.classes_)
+        votes, winners = np.zeros((n_queries, n_classes)), np.empty(n_queries, np.int64)
+        poll = Poll(votes, winners, np.empty(n_queries, bool))
+        weighted, complete = weights == "distance", lists.labels.shape[1] == len(self.labels)
+        lists = lists._replace(closeness=lists.closeness.astype(float, copy=False))
+        _count(lists, int(k), weighted, complete, method == "predict", np.empty(n_classes), poll)
+        return poll
+
+    def _settle(self, polls: dict[str, Poll], rows: np.ndarray, own: Lists, method: str) -> None:
+        """Vote again in these rows, on the lists that scikit-learn itself would use."""
+        for weights, poll in polls.items():
+            if weights == "distance" and method == "predict":
+                poll.winners[rows] = weighted_mode(own.labels, own.closeness.astype(float), axis=1)[
+                    0
+                ].ravel()
+            else:
+                again = self._poll(own, own.labels.shape[1], weights, method)
+                poll.votes[rows], poll.winners[rows] = again.votes, again.winners
+
+    def _order_matters(self, own: Lists, n_queries: int) -> bool:
+        """Whether the order of equal neighbours, in a sum of three or more, could decide a vote."""
+        k = own.labels.shape[1]
+        if not self._orders_ties_by_batch(k, n_queries):
+            return False
+        voters, votes = (self._poll(own, k, weights, "predict").votes for weights in _WEIGHTS)
+        leads = votes >= votes.max(axis=1, keepdims=True) * (1 - _CLOSE)
+        is_close = (leads.sum(axis=1) > 1) & (own.distances[:, 0] > 0)
+        return bool(((voters * leads)[is_close] >= 3).any())
+
+    def _answer(self, poll: Poll, method: str) -> np.ndarray:
+        if method == "predict":
+            return self.model.classes_[poll.winners]
+        return poll.votes / poll.votes.sum(axis=1, keepdims=True)
 
 
 def _small_whole_numbers(X: np.ndarray) -> bool:

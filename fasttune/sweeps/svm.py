@@ -1,147 +1,179 @@
-"""RBF support vector machines: distances serve every `gamma`, and a kernel matrix every `C`.
+"""Support vector machines: dot products serve every kernel, and a kernel every `C`."""
 
-libsvm computes only the kernel's rows that it needs, so with few support vectors a whole matrix
-would cost more than it saves. Each fit therefore tells the next whether to share.
-"""
-
-from collections import Counter
+from collections import defaultdict
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context, get_config
-from sklearn.base import clone
-from sklearn.svm import SVC
-from sklearn.utils import check_array, gen_batches
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.svm import SVC, SVR
+from sklearn.utils import check_X_y
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.extmath import row_norms
+from sklearn.utils.validation import validate_data
 
-from fasttune.sweeps import rbf
-from fasttune.sweeps.checks import is_number, require
-from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, register_sweep
+from fasttune.svm.kernels import DEGREE_BITS, KINDS, LINEAR, POLY, Kernel, KernelCache
+from fasttune.svm.machines import Machines, Point
+from fasttune.sweeps.checks import is_count, is_number, require, require_method
+from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
+from fasttune.tables.labels import number_classes
 
-# Rough nanoseconds per pair of rows. They decide only how a model is computed, never what it is.
-_EXP, _DOT, _PER_COLUMN, _PER_STORED_VALUE = 10.0, 8.0, 0.08, 3.0
+_CHECKS: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "accept_large_sparse": False,
+    "dtype": np.float64,
+    "order": "C",
+}
+_IGNORED: dict[str, Setting] = {
+    "linear": {"gamma": 1.0, "coef0": 0.0, "degree": 3},
+    "rbf": {"coef0": 0.0, "degree": 3},
+    "sigmoid": {"degree": 3},
+}
+_LARGEST_VALUE = 1e37
 
 
 def _covers(params: Setting) -> bool:
-    gamma = params["gamma"]
-    valid = gamma in ("scale", "auto") if isinstance(gamma, str) else is_number(gamma, at_least=0)
-    require(params["kernel"] == "rbf", "only the RBF kernel is swept")
-    is_plain = params.get("probability") in (None, False, "deprecated")
-    require(is_plain, "probabilities come from an inner cross-validation")
-    return require(valid and is_number(params["C"], at_least=1e-300), "C or gamma is invalid")
+    gamma, degree = params["gamma"], params["degree"]
+    require(params["kernel"] in KINDS, "the kernel is not one of libsvm's own")
+    probability = params.get("probability", "deprecated")
+    require(
+        probability in (False, "deprecated"), "probabilities come from an inner cross-validation"
+    )
+    tol, max_iter, shape = (
+        params.get(n, "ovr") for n in ("tol", "max_iter", "decision_function_shape")
+    )
+    return require(
+        (gamma in ("scale", "auto") if isinstance(gamma, str) else is_number(gamma, at_least=0))
+        and all(is_number(n, at_least=1e-300) for n in (params["C"], tol, params["cache_size"]))
+        and is_number(params.get("epsilon", 0), at_least=0)
+        and is_number(params["coef0"], at_least=-1e300)
+        and is_count(degree)
+        and degree < 2**DEGREE_BITS
+        and (is_count(max_iter) or repr(max_iter) == "-1")
+        and all(isinstance(params.get(n, True), bool) for n in ("shrinking", "break_ties"))
+        and (shape == "ovr" or (shape == "ovo" and not params["break_ties"])),
+        "a parameter is invalid, or far out of the usual range",
+    )
+
+
+def _canonical(params: Setting) -> Setting:
+    return _IGNORED.get(params["kernel"], {})
 
 
 @register_sweep(
     SVC,
-    parameters=["C", "gamma"],
+    SVR,
+    parameters=["C", "kernel", "gamma", "degree", "coef0", "epsilon"],
     known=[
-        *("break_ties", "cache_size", "class_weight", "coef0", "decision_function_shape", "degree"),
-        *("kernel", "max_iter", "probability", "random_state", "shrinking", "tol", "verbose"),
+        *("shrinking", "tol", "max_iter", "cache_size", "random_state"),
+        *("class_weight", "decision_function_shape", "break_ties", "probability"),
     ],
     covers=_covers,
-    divide_by="gamma",
+    canonical=_canonical,
+    divide_by=("kernel", "gamma"),
+    threads=True,
+    alone=True,
 )
-def sweep_rbf(
+def sweep_kernels(
     learner: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    if sample_weight is not None and np.min(sample_weight) <= 0:
-        raise CannotShare("libsvm drops weightless rows, and then misreads a precomputed kernel")
-    X = _checked(X)
-    if _rows_within_memory(X.shape[0]) < X.shape[0]:
-        raise CannotShare("the kernel would not fit in scikit-learn's working_memory")
-    points = [(_gamma_value(setting["gamma"], X), setting["C"]) for setting in settings]
+    require(_rounds_as_libsvm(), "this build of libsvm rounds differently")
+    return _sweep(learner, settings, X, y, sample_weight)
+
+
+def _sweep(learner: Any, settings: list[Setting], X: Any, y: Any, weights: Any) -> Predictor:
+    X, y = validate_data(learner, X, y, **_CHECKS)
+    weights = np.ones(len(y)) if weights is None else check_X_y(X, weights, "csr")[1].astype(float)
+    classes, numbers, class_weights = None, np.zeros(len(y), int), np.ones(1)
+    if is_classifier(learner):
+        classes, numbers = number_classes(y)
+        class_weights = compute_class_weight(learner.class_weight, classes=classes, y=y)
+        require(len(classes) > 1, "there is one class")
+    require(min(weights.min(), class_weights.min()) > 0, "libsvm drops rows that weigh nothing")
+    fits = KernelCache.bytes_for(X) <= get_config()["working_memory"] * 2**20
+    require(fits, "the kernel would not fit in scikit-learn's working_memory")
+    named = {"scale": _scale_gamma(X), "auto": 1.0 / X.shape[1]}
+    points = [_point(setting, named) for setting in settings]
     X = _in_column_order(X)
-    models = _fit_all(learner, set(points), X, y, sample_weight)
+    largest = row_norms(X, squared=True).max()
+    require(all(_is_in_range(p.kernel, largest) for p in points), "the kernel's values are extreme")
+    stopping = float(learner.tol), bool(learner.shrinking), int(learner.max_iter)
+    targets = y.astype(np.float64) if classes is None else None
+    machines = Machines(set(points), X, numbers, targets, class_weights, weights, stopping)
 
     def predictor(queries: Any, method: str) -> list[np.ndarray]:
-        queries = _in_column_order(_checked(queries))
-        if sparse.issparse(queries) != sparse.issparse(X):
-            raise CannotShare("only one of the two tables is sparse")
-        batches = gen_batches(queries.shape[0], _rows_within_memory(X.shape[0]))
-        parts = [_answer_all(models, queries[batch], X, method) for batch in batches]
-        return [np.concatenate([part[point] for part in parts]) for point in points]
+        require_method(method, "predict", *["decision_function"] * (classes is not None))
+        queries = _in_column_order(validate_data(learner, queries, reset=False, **_CHECKS))
+        require(sparse.issparse(queries) == sparse.issparse(X), "only one of the tables is sparse")
+        batches = defaultdict(list)
+        for point, decisions in machines.decisions(queries):
+            batches[point].append(_answer(learner, classes, decisions, method))
+        answers = {point: np.concatenate(parts) for point, parts in batches.items()}
+        return [answers[point] for point in points]
 
     return predictor
-
-
-def _checked(X: Any) -> Any:
-    return check_array(X, "csr", accept_large_sparse=False, dtype=np.float64, order="C")
 
 
 def _in_column_order(X: Any) -> Any:
     if sparse.issparse(X):
         X = X.sorted_indices()
-        if not X.has_canonical_format:
-            raise CannotShare("a cell is stored twice")
+        require(X.has_canonical_format, "a cell is stored twice")
     return X
 
 
-def _rows_within_memory(n_columns: int) -> int:
-    """How many rows of distances and of kernel values fit under the cap together."""
-    return int(get_config()["working_memory"] * 2**20 // (16 * n_columns))
-
-
-def _gamma_value(gamma: Any, X: Any) -> float:
-    if not isinstance(gamma, str):
-        return float(gamma)
-    if gamma == "auto":
-        return 1.0 / X.shape[1]
+def _scale_gamma(X: Any) -> float:
     variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
     return 1.0 / (X.shape[1] * variance) if variance != 0 else 1.0
 
 
-def _fit_all(
-    learner: Any, points: set[tuple[float, float]], X: Any, y: Any, sample_weight: Any
-) -> dict[tuple[float, float], Any]:
-    """A model for each (gamma, C), in order of gamma, on a shared kernel wherever that pays."""
-    models = {}
-    fits_left = Counter(gamma for gamma, _ in points)
-    distances = matrix = filled_for = None
-    support = 0.0
-    # The largest C tends to have the fewest support vectors, so the first guess is cautious.
-    for gamma, C in sorted(points, key=lambda point: (point[0], -point[1])):
-        if filled_for != gamma and _pays(X, support, fits_left, gamma, distances is not None):
-            if distances is None:
-                distances = rbf.training_distances(X)
-                matrix = np.empty_like(distances)
-            rbf.fill_training_kernel(distances, gamma, matrix)
-            filled_for = gamma
-        model = clone(learner).set_params(C=C, gamma=gamma)
-        if filled_for == gamma:
-            with config_context(assume_finite=True):
-                model.set_params(kernel="precomputed").fit(matrix, y, sample_weight)
-        else:
-            model.fit(X, y, sample_weight)
-        models[gamma, C], support = model, len(model.support_) / X.shape[0]
-        fits_left[gamma] -= 1
-    return models
+def _point(setting: Setting, named_gammas: dict[str, float]) -> Point:
+    gamma = named_gammas.get(setting["gamma"], setting["gamma"])
+    kind = KINDS.index(setting["kernel"])
+    kernel = Kernel(kind, float(gamma), float(setting["coef0"]), int(setting["degree"]))
+    return Point(kernel, float(setting.get("epsilon", 0)), float(setting["C"]))
 
 
-def _pays(X: Any, support: float, fits_left: Counter, gamma: float, has_distances: bool) -> bool:
-    """Whether half a matrix costs less than the support vectors' rows of the fits that share it."""
-    width = (
-        _PER_STORED_VALUE * X.nnz / X.shape[0] if sparse.issparse(X) else _PER_COLUMN * X.shape[1]
-    )
-    dot = _DOT + width
-    its_part_of_distances = 0 if has_distances else dot * fits_left[gamma] / fits_left.total()
-    return fits_left[gamma] * support * (dot + _EXP / 2) > (_EXP + its_part_of_distances) * 0.75
+def _is_in_range(kernel: Kernel, largest_product: float) -> bool:
+    """Whether the values fit in float32, and their estimates' errors can be bounded."""
+    base = kernel.gamma * largest_product + abs(kernel.coef0)
+    if kernel.kind == POLY:
+        return bool(base < _LARGEST_VALUE ** (1 / kernel.degree))
+    return bool(largest_product < _LARGEST_VALUE and (kernel.kind == LINEAR or base < 1e12))
 
 
-def _answer_all(
-    models: dict[tuple[float, float], Any], queries: Any, X: Any, method: str
-) -> dict[tuple[float, float], np.ndarray]:
-    needed: dict[float, np.ndarray] = {}
-    for (gamma, _), model in models.items():
-        if model.kernel == "precomputed":
-            needed[gamma] = np.union1d(needed.get(gamma, model.support_), model.support_)
-    if needed:
-        distances = rbf.query_distances(queries, X, np.unique(np.concatenate([*needed.values()])))
-        matrix = np.zeros(distances.shape)
-    answers = {}
-    for (gamma, C), model in models.items():
-        shared = model.kernel == "precomputed"
-        if shared and gamma in needed:
-            rbf.fill_query_kernel(distances, gamma, needed.pop(gamma), matrix)
-        with config_context(assume_finite=True):
-            answers[gamma, C] = getattr(model, method)(matrix if shared else queries)
-    return answers
+def _answer(learner: Any, classes: Any, decisions: np.ndarray, method: str) -> np.ndarray:
+    """From (pairs, rows) decision values, in which a positive one favours a pair's first class."""
+    if classes is None:
+        return decisions[0]
+    if len(classes) == 2:
+        return classes[1 - (decisions[0] > 0)] if method == "predict" else -decisions[0]
+    if method != "predict" and learner.decision_function_shape == "ovo":
+        return decisions.T
+    first, second = np.triu_indices(len(classes), 1)
+    of_first, of_second = np.eye(len(classes))[:, first], np.eye(len(classes))[:, second]
+    counts_only = method == "predict" and not learner.break_ties
+    wins = decisions > 0 if counts_only else decisions >= 0
+    scores = (of_first - of_second) @ wins + of_second.sum(axis=1, keepdims=True)
+    if not counts_only:  # A third of a vote at most is added for how clearly a class won.
+        leads = np.zeros(scores.shape)
+        for one, other, decision in zip(first, second, decisions, strict=True):
+            leads[one] += decision
+            leads[other] -= decision
+        scores += leads / (3 * (np.abs(leads) + 1))
+    return classes[scores.argmax(axis=0)] if method == "predict" else scores.T
+
+
+@cache
+def _rounds_as_libsvm() -> bool:
+    """Whether small machines come out the same both ways.
+
+    On some processors libsvm's compiler fuses multiplications with additions.
+    """
+    X = np.random.default_rng(0).normal(size=(40, 9))
+    machine = SVR(gamma=0.3, coef0=0.7)
+    settings = [machine.get_params() | {"kernel": kind} for kind in KINDS]
+    ours = _sweep(clone(machine), settings, X, X[:, 0], None)(X + 1, "predict")
+    theirs = [SVR(**setting).fit(X, X[:, 0]).predict(X + 1) for setting in settings]
+    return np.array_equal(ours, theirs)

@@ -12,14 +12,15 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, SGDClassifier
 from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid, RandomizedSearchCV
 from sklearn.naive_bayes import ComplementNB, MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR, LinearSVC, NuSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
@@ -128,13 +129,56 @@ def naive_bayes(rng, X):
 
 
 def svm(rng, X):
+    shape = pick(rng, "ovr", "ovr", "ovo")
     learner = SVC(
         class_weight=pick(rng, None, "balanced"),
         shrinking=pick(rng, True, False),
-        break_ties=pick(rng, True, False),
+        decision_function_shape=shape,
+        break_ties=shape == "ovr" and pick(rng, True, False),
+        max_iter=pick(rng, 20_000, 20_000, 25),
+        degree=pick(rng, 1, 2, 3),
+        coef0=pick(rng, 0, 0, 1.5, -1),
     )
     gammas = some(rng, ["scale", "auto", 1e-3, 0.1, 1, 30.0], 2)
-    return learner, {"C": [0.1, 1, 10, 1e3], "gamma": gammas}
+    kernels = some(rng, ["linear", "poly", "rbf", "sigmoid"], 2)
+    return learner, {"C": [0.1, 10, 1e3], "gamma": gammas, "kernel": kernels}
+
+
+def iterations(rng, X):
+    learner = pick(
+        rng,
+        LogisticRegression(),
+        LogisticRegression(l1_ratio=1),
+        LogisticRegression(solver="saga", tol=0.01, random_state=0),
+        LinearSVC(random_state=0, dual=pick(rng, True, False)),
+        SGDClassifier(random_state=0),
+        MLPClassifier(3, tol=0.1, n_iter_no_change=2, random_state=0),
+    )
+    return learner, {"max_iter": [*some(rng, range(1, 20), 2), 30]}
+
+
+def xgboost(rng, X):
+    learner = pytest.importorskip("xgboost").XGBClassifier(
+        subsample=pick(rng, 1, 0.7),
+        colsample_bytree=pick(rng, 1, 0.6),
+        num_parallel_tree=pick(rng, None, 2),
+        tree_method=pick(rng, None, "exact", "approx"),
+        random_state=pick(rng, None, 3),
+        n_jobs=1,
+    )
+    return learner, {"n_estimators": [*some(rng, range(1, 9), 2), 9]}
+
+
+def lightgbm(rng, X):
+    learner = pytest.importorskip("lightgbm").LGBMClassifier(
+        subsample=pick(rng, 1, 0.7),
+        subsample_freq=1,
+        min_child_samples=pick(rng, 3, 35),  # With 35, it may stop for lack of a split.
+        class_weight=pick(rng, None, "balanced"),
+        n_jobs=1,
+        verbose=-1,
+    )
+    return learner, {"n_estimators": [*some(rng, range(1, 9), 2), 9]}
 
 
 def c45(rng, X):
@@ -147,18 +191,21 @@ def c45(rng, X):
 def unswept(rng, X):
     return pick(
         rng,
-        (LogisticRegression(), {"C": [0.1, 1.0, -1]}),
+        (LogisticRegression(), {"alpha": [0.1, 1.0, -1]}),
         (DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3, None]}),
-        (SVC(kernel="linear"), {"C": [0.1, 1]}),
+        (NuSVC(kernel="linear"), {"nu": [0.1, 0.3]}),
     )
 
 
 SWEPT = [neighbors, forest, boosting, histogram_boosting, naive_bayes, svm, c45]
+SWEPT += [iterations, xgboost, lightgbm]
 
 
 def random_problem(make, seed, n=None):
     rng = np.random.default_rng([seed, len(make.__name__)])
     X, y = random_data(rng, n, may_be_sparse=make is not histogram_boosting)
+    y = np.unique(y, return_inverse=True)[1] if make is xgboost else y
+    X = X.astype(float) if make is lightgbm else X
     weighted = make is not neighbors and rng.random() < 0.4
     fit_params = {"sample_weight": rng.uniform(0.5, 2, len(y))} if weighted else {}
     return rng, X, y, *make(rng, X), fit_params
@@ -166,7 +213,10 @@ def random_problem(make, seed, n=None):
 
 def start_sweep(learner, grid, X, y, **fit_params):
     sweep, params = find_sweep(learner), learner.get_params()
-    settings = [{name: params[name] for name in sweep.parameters} | s for s in ParameterGrid(grid)]
+    settings = [
+        {name: params[name] for name in sweep.parameters & params.keys()} | s
+        for s in ParameterGrid(grid)
+    ]
     assert all(sweep.covers(params | setting) for setting in settings)
     return settings, sweep.fit(clone(learner), settings, X, y, **fit_params)
 
@@ -239,7 +289,9 @@ def test_search_results_equal_scikit_learns(make, seed):
         make_scorer(fbeta_score, beta=2, average="macro"),
         lambda model, X, y: model.score(X, y) ** 2,
     )
-    options = {"cv": cv, "scoring": scoring, "return_train_score": rng.random() < 0.3}
+    # After a step with copy=False, scikit-learn scores training rows that it has scaled twice.
+    on_training_rows = rng.random() < 0.3 and "copy=False" not in repr(estimator)
+    options = {"cv": cv, "scoring": scoring, "return_train_score": on_training_rows}
     assert_searches_agree(estimator, grid, X, y, fit_params, **options)
 
 
@@ -352,21 +404,62 @@ def test_odd_and_invalid_values(learner, grid):
     assert np.isnan(results["mean_test_score"]).any()
 
 
-def test_svm_shares_only_where_it_pays(monkeypatch):
-    kernels, fit = [], SVC.fit
-    monkeypatch.setattr(SVC, "fit", lambda self, *a: kernels.append(self.kernel) or fit(self, *a))
+@pytest.mark.parametrize("seed", range(2 * SEEDS))
+@pytest.mark.parametrize("family", ["kNN", "SVR", "ridge", "lasso"])
+def test_regressors_answer_as_separate_fits_do(family, seed):
+    rng = np.random.default_rng([seed, len(family)])
+    X = random_data(rng, 150, may_be_sparse=family != "ridge")[0]
+    y = 1e4 * (X @ rng.normal(size=X.shape[1]) + rng.normal(size=150))
+    learner, grid = {
+        "kNN": (KNeighborsRegressor(p=pick(rng, 1, 2)), neighbors(rng, X)[1]),
+        "SVR": (SVR(max_iter=5000), svm(rng, X)[1] | {"epsilon": [0, 3e3]}),
+        "ridge": (Ridge(fit_intercept=pick(rng, True, False)), {"alpha": [0.01, 1, 300.0]}),
+        "lasso": (Lasso(100), {"max_iter": [2, 5, 9, 500]}),
+    }[family]
+    weighted = family != "kNN" and rng.random() < 0.4
+    fit_params = {"sample_weight": rng.uniform(0.5, 2, 100)} if weighted else {}
+    assert_sweep_is_exact(learner, grid, X[:100], y[:100], X[90:], **fit_params)
+
+
+@pytest.mark.parametrize("width", [8, 120])
+def test_svm_through_many_rounds_of_shrinking(width):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(600, 5)), rng.integers(2, size=600)
-    grid = {"C": [1, 2, 3, 4], "gamma": [0.01]}
-    start_sweep(SVC(), grid, X, y)
-    assert kernels == ["rbf"] + ["precomputed"] * 3
-    start_sweep(SVC(), grid, X + 9 * y[:, None], y)  # Hardly any row is a support vector.
-    assert kernels[4:] == ["rbf"] * 4
+    X, y = rng.normal(size=(500, width)), rng.integers(2, size=500)
+    grid = {"C": [0.1, 0.7], "kernel": ["linear", "rbf", "poly", "sigmoid"]}
+    assert_sweep_is_exact(SVC(), grid, X[:400], y[:400], X[400:])
+    assert_sweep_is_exact(SVR(), grid, X[:200], X[:200, 0] + y[:200], X[400:])
+
+
+def test_an_iteration_limit_that_was_not_reached_is_fitted_once(monkeypatch):
+    limits, fit = [], Lasso.fit
+    monkeypatch.setattr(
+        Lasso, "fit", lambda s, *a, **k: limits.append(s.max_iter) or fit(s, *a, **k)
+    )
+    X = np.random.default_rng(0).random((60, 4))
+    start_sweep(Lasso(0.001), {"max_iter": [1, 100, 1000]}, X, X.sum(axis=1))
+    assert limits == [1000, 1]
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (xgboost, {"booster": "dart"}),
+        (xgboost, {"rate_drop": 0.5}),
+        (lightgbm, {"boosting_type": "dart"}),
+        (lightgbm, {"num_iterations": 2}),
+    ],
+)
+def test_boosting_whose_first_rounds_do_not_stand_alone_is_declined(make, change):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((80, 4)), rng.integers(2, size=80)
+    learner, grid = make(rng, X)
+    search = FastGridSearchCV(learner.set_params(**change), grid, cv=2).fit(X, y)
+    assert not search.sharing_["swept"].any()
 
 
 def test_svm_keeps_within_working_memory():
     rng = np.random.default_rng(0)
-    X, y, grid = rng.normal(size=(900, 20)), rng.integers(3, size=900), {"C": [1, 2, 3, 4]}
+    X, y, grid = rng.normal(size=(2400, 20)), rng.integers(3, size=2400), {"C": [1, 2, 3, 4]}
     with config_context(working_memory=1):
         assert_sweep_is_exact(SVC(), grid, X[:250], y[:250], X)  # The queries go in batches.
         with pytest.raises(CannotShare, match="working_memory"):

@@ -1,0 +1,1 @@
+"""Support vector machines that equal libsvm's to the last bit, on kernels that fits can share."""
