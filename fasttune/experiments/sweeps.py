@@ -1,62 +1,35 @@
-"""`GridSearchCV` beside `FastGridSearchCV` for each sweep, and for a learner with none."""
+"""Timing scikit-learn's searches beside ours, with every score compared."""
 
+import warnings
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn import ensemble
-from sklearn.datasets import load_digits
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import ComplementNB, MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from matplotlib.ticker import LogLocator
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.ensemble import BaseEnsemble
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
-from fasttune.c45.classifier import C45Classifier
-from fasttune.experiments.paper.samples import lead
+from fasttune.experiments.searches import LONG_GRIDS, Search, everyday_searches, number_of
 from fasttune.experiments.store import Store, Study
 from fasttune.experiments.timing import alone, timed
-from fasttune.files.datasets import load_dataset
+from fasttune.files.datasets import TALK_DATASETS, load_dataset
 from fasttune.report.theme import METHOD_COLORS
-from fasttune.search.cv import FastGridSearchCV
+from fasttune.search.cv import FastGridSearchCV, FastRandomizedSearchCV
+from fasttune.sweeps.runner import draw_seeds
 
-Search = tuple[Any, dict[str, Any]]  # an estimator and its grid
-
-
-def _after(vectorizer: Any, learner: Any, grid: dict[str, Any]) -> Search:
-    pipeline = Pipeline([("words", vectorizer), ("learner", learner)])
-    return pipeline, {f"learner__{name}": values for name, values in grid.items()}
-
-
-_NEIGHBORS = {"n_neighbors": range(1, 31), "weights": ["uniform", "distance"]}
-_TREES = {"n_estimators": range(5, 51, 5)}
-_ALPHAS = {"alpha": np.logspace(-3, 1, 20)}
-SEARCHES: dict[str, Search] = {
-    "kNN": (KNeighborsClassifier(), _NEIGHBORS),
-    "kNN on TF-IDF": _after(TfidfVectorizer(), KNeighborsClassifier(metric="cosine"), _NEIGHBORS),
-    "random forest": (ensemble.RandomForestClassifier(random_state=0), _TREES),
-    "extra trees": (ensemble.ExtraTreesClassifier(random_state=0), _TREES),
-    "boosting": (ensemble.GradientBoostingClassifier(random_state=0), _TREES),
-    "histogram boosting": (
-        ensemble.HistGradientBoostingClassifier(random_state=0),
-        {"max_iter": range(10, 101, 10)},
-    ),
-    "multinomial NB": _after(CountVectorizer(), MultinomialNB(), _ALPHAS),
-    "complement NB": _after(TfidfVectorizer(), ComplementNB(), _ALPHAS),
-    "SVC": (SVC(), {"C": np.logspace(-1, 4, 6), "gamma": np.logspace(-4, -1, 6)}),
-    "C4.5": (C45Classifier(), {"confidence": np.linspace(0.05, 0.5, 10)}),
-    "decision tree, no sweep": (
-        DecisionTreeClassifier(random_state=0),
-        {"max_depth": range(1, 21)},
-    ),
-}
+SEARCHES = everyday_searches() | LONG_GRIDS
+STAND_IN = "stand-in"
+FORESTS = range(1, 10)  # the numbers of the everyday searches that tune a forest
 
 
 def assert_same_scores(ours: Any, theirs: Any) -> int:
@@ -66,52 +39,173 @@ def assert_same_scores(ours: Any, theirs: Any) -> int:
     return len(theirs.cv_results_["params"]) * theirs.n_splits_
 
 
-def sweep_times(store: Store, learners: list[str], size: int, seed: int) -> pd.DataFrame:
-    """A line for each learner: both searches' seconds, and their ratio."""
-    if isinstance(learners, str) or set(learners) - set(SEARCHES):
-        raise ValueError(f"learners must be a list of some of: {', '.join(SEARCHES)}.")
-    cases = [{"learner": name, "size": size, "seed": seed} for name in learners]
-    rows = store.rows(Study("sweep-times.csv", time_searches, _tiny_run), cases).set_index(
-        "learner"
+def sweep_times(
+    store: Store,
+    learners: Sequence[str],
+    size: int | None = None,
+    seed: int = 0,
+    folder: str | Path | None = None,
+) -> pd.DataFrame:
+    """A line for each search and data set: both searches' seconds, and their ratio.
+
+    With a `size`, the data are that many stand-in rows. Otherwise they are the searches' own data
+    sets, which measuring needs to find in `folder` (see docs/benchmarks.md).
+    """
+    if isinstance(learners, str) or not learners or set(learners) - set(SEARCHES):
+        raise ValueError(f"learners must be a list of some of: {'; '.join(SEARCHES)}.")
+    if not (size is None or (isinstance(size, int) and 100 <= size <= 2000)):
+        raise ValueError(f"size must be None or a whole number from 100 to 2,000, not {size!r}.")
+    cases = [
+        {"learner": name, "dataset": dataset, "seed": seed}
+        for name in learners
+        for dataset in ([f"{STAND_IN}:{size}"] if size else SEARCHES[name].datasets.split())
+    ]
+    study = Study("sweep-times.csv", partial(time_searches, folder=folder), _tiny_run)
+    rows = store.rows(study, cases).set_index(["learner", "dataset"])
+    times = rows[["equal scores", "scikit-learn", "ours", "ours on two threads"]]
+    return times.assign(**{"speed-up": times["scikit-learn"] / times["ours"]})
+
+
+def by_number(values: pd.Series) -> pd.Series:
+    """The geometric mean for each of the everyday searches, over its learners and data sets."""
+    values = values[~values.index.get_level_values("learner").isin(LONG_GRIDS)]
+    return values.groupby(lambda key: number_of(key[0])).agg(geometric_mean)
+
+
+def geometric_mean(values: Any) -> float:
+    return float(np.exp(np.log(values).mean()))
+
+
+def searches_for(search: Search, **options: Any) -> tuple[Any, Any]:
+    """scikit-learn's search and ours, unfitted."""
+    kinds: Any = GridSearchCV, FastGridSearchCV
+    if search.n_iter:
+        kinds = RandomizedSearchCV, FastRandomizedSearchCV
+        options |= {"n_iter": search.n_iter, "random_state": 0}
+    theirs, ours = (
+        k(search.estimator, search.grid, scoring=search.scoring, **options) for k in kinds
     )
-    times = rows[["equal scores", "GridSearchCV", "FastGridSearchCV"]]
-    return times.assign(**{"speed-up": times["GridSearchCV"] / times["FastGridSearchCV"]})
+    return theirs, ours.set_params(progress=False)
 
 
-def _tiny_run() -> np.ndarray:
-    X, y = load_digits(return_X_y=True)
-    search = FastGridSearchCV(*SEARCHES["kNN"], cv=2, refit=False, progress=False)
-    return search.fit(X[:100], y[:100] % 2).cv_results_["mean_test_score"]
+@alone(backend=None)
+def time_searches(
+    learner: str, dataset: str, seed: int, folder: str | Path | None
+) -> list[dict[str, Any]]:
+    """Five folds on one thread, and ours again on two. The everyday searches include the refit."""
+    search = SEARCHES[learner]
+    X, y = load_rows(search, dataset, seed, folder)
+    theirs, ours = searches_for(search, refit=learner not in LONG_GRIDS)
+    contenders = {"ours": ours, "ours on two threads": clone(ours).set_params(n_jobs=2)}
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        seconds = {"scikit-learn": timed(partial(theirs.fit, X, y), 3)[1]["fastest"]}
+        for name, contender in contenders.items():
+            # Compiling, and starting processes, happen once and are off the clock.
+            clone(contender).set_params(cv=2, refit=False).fit(
+                *load_rows(search, f"{STAND_IN}:100")
+            )
+            seconds[name] = timed(partial(_fit_repeatably, contender, X, y), 3)[1]["fastest"]
+        if _is_unseeded(search):
+            theirs = _on_the_first_fold(search, X, y)
+        return [seconds | {"equal scores": min(_compare(c, theirs) for c in contenders.values())}]
 
 
-@alone()
-def time_searches(learner: str, size: int, seed: int) -> list[dict[str, Any]]:
-    """On one thread. Pipelines get BBC's leads, and the others tell odd digits from even ones."""
-    estimator, grid = SEARCHES[learner]
-    if isinstance(estimator, Pipeline):
-        bbc = load_dataset("bbc")
-        X, y = [lead(article) for article in bbc.data], bbc.target
-    else:
-        X, y = load_digits(return_X_y=True)
-        y %= 2
-    X, y = shuffle(X, y, n_samples=size, random_state=seed)
-    ours = FastGridSearchCV(estimator, grid, refit=False, progress=False)
-    theirs = GridSearchCV(estimator, grid, refit=False)
-    with threadpool_limits(1):
-        ours.fit(X, y)  # Compiles, off the clock.
-        seconds = {
-            type(search).__name__: timed(partial(search.fit, X, y), 3)[1]["seconds"]
-            for search in (theirs, ours)
-        }
-    return [seconds | {"equal scores": assert_same_scores(ours, theirs)}]
+def _fit_repeatably(search: Any, X: Any, y: Any) -> Any:
+    np.random.seed(0)  # noqa: NPY002 - An unseeded learner's folds get their seeds from here.
+    return search.fit(X, y)
+
+
+def _is_unseeded(search: Search) -> bool:
+    return isinstance(search.estimator, BaseEnsemble) and search.estimator.random_state is None
+
+
+def _on_the_first_fold(search: Search, X: Any, y: Any) -> Any:
+    """scikit-learn's search with the seed that ours gives to an unseeded learner in that fold."""
+    np.random.seed(0)  # noqa: NPY002
+    estimator = clone(search.estimator).set_params(
+        random_state=draw_seeds([search.estimator], 1)[0]
+    )
+    fold = next(check_cv(5, y, classifier=is_classifier(estimator)).split(X, y))
+    return searches_for(search._replace(estimator=estimator), cv=[fold], refit=False)[0].fit(X, y)
+
+
+def _compare(ours: Any, theirs: Any) -> int:
+    if theirs.n_splits_ > 1:
+        return assert_same_scores(ours, theirs)
+    np.testing.assert_array_equal(*(s.cv_results_["split0_test_score"] for s in (ours, theirs)))
+    return len(theirs.cv_results_["params"])
+
+
+def load_rows(
+    search: Search, dataset: str, seed: int = 0, folder: str | Path | None = None
+) -> tuple[Any, np.ndarray]:
+    """A shuffled sample of `name:rows`, in the search's form. Classes are numbered."""
+    name, _, n_rows = dataset.partition(":")
+    X, y = _stand_in(search, int(n_rows)) if name == STAND_IN else _read(name, folder)
+    if isinstance(X, pd.DataFrame) and search.form != "raw":
+        X = pd.get_dummies(X, dtype=float).astype(float)
+        X = np.ascontiguousarray(X if search.form == "gaps" else X.fillna(X.median()).fillna(0))
+    y = (
+        np.unique(y, return_inverse=True)[1]
+        if is_classifier(search.estimator)
+        else np.array(y, float)
+    )
+    return shuffle(X, y, n_samples=int(n_rows), random_state=seed)
+
+
+def _read(name: str, folder: str | Path | None) -> tuple[Any, Any]:
+    if name in TALK_DATASETS:
+        data = load_dataset(name)
+        return data.data, data.target
+    if folder is None:
+        raise ValueError(f"Measuring on {name} needs its folder. With a size, stand-ins are used.")
+    if (path := Path(folder, "tables", f"{name}.parquet")).exists():
+        table = pd.read_parquet(path)
+        labels = table.pop("class" if "class" in table else "target")
+        return table, labels
+    corpus = pd.read_csv(Path(folder, "corpora", f"{name}.csv.gz"), keep_default_na=False)
+    return corpus["text"].tolist(), corpus["label"]
+
+
+def _stand_in(search: Search, n_rows: int) -> tuple[Any, Any]:
+    """A generated table of 20 columns, or texts that name its largest cells."""
+    if not is_classifier(search.estimator):
+        X, y = make_friedman1(n_rows, 20, noise=1, random_state=0)
+        return X, 100 * y
+    X, y = make_classification(n_rows, n_informative=8, random_state=0)
+    if search.form == "text":
+        return [" ".join(f"w{column}" for column in np.argsort(row)[:6]) for row in X], y
+    return pd.DataFrame(X), y
+
+
+def _tiny_run() -> list[Any]:
+    """What a few of the searches share, and what they score."""
+    found = []
+    for name in ("14 RBF SVM", "20 ridge", "22 kNN regression", "23 decision tree"):
+        ours = searches_for(SEARCHES[name], cv=2, refit=False)[1]
+        ours.fit(*load_rows(SEARCHES[name], f"{STAND_IN}:100"))
+        found += [ours.cv_results_["mean_test_score"], ours.sharing_[["swept", "shared"]]]
+    return found
 
 
 def plot_speed_ups(times: pd.DataFrame) -> Figure:
-    """A bar for each line of `sweep_times`."""
-    ratios = times["speed-up"].sort_values()
-    figure, ax = plt.subplots(figsize=(7, 1 + 0.3 * len(ratios)))
-    bars = ax.barh(ratios.index, ratios, color=METHOD_COLORS["FastGridSearchCV"])
-    ax.bar_label(bars, fmt="%.1f", padding=3)
+    """A bar for each search in `sweep_times`, and a dot for each of its data sets."""
+    each = times["speed-up"].droplevel("dataset")
+    ratios = each.groupby(level=0, sort=False).agg(geometric_mean)
+    figure, ax = plt.subplots(figsize=(7.5, 1 + 0.23 * len(ratios)))
+    ax.barh(ratios.index, ratios - 1, left=1, color=METHOD_COLORS["FastGridSearchCV"])
+    ax.scatter(each, each.index, s=10, color=".15", zorder=3, label="One data set")
+    for place, (name, ratio) in enumerate(ratios.items()):
+        ax.text(1.1 * max(each[[name]].max(), 1), place, f"{ratio:.1f}", va="center", fontsize=9)
     ax.axvline(1, color=".15", linewidth=1)
-    ax.set(xlabel="GridSearchCV's time ÷ FastGridSearchCV's", xlim=(0, 1.1 * ratios.max()))
+    ax.set(xscale="log", xlim=(0.8 * min(each.min(), 1), 1.6 * max(each.max(), 1)))
+    ax.set(xlabel="scikit-learn's time ÷ ours, on one thread", ylim=(len(ratios) - 0.4, -0.6))
+    ax.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
+    )
+    ax.grid(axis="y", visible=False)
+    ax.legend(loc="lower right")
     return figure

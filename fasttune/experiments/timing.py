@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -15,11 +15,14 @@ ENOUGH_SECONDS = 2.0
 
 
 @contextmanager
-def alone() -> Iterator[None]:
-    """Wait for this machine's other measurements, such as a Dask worker's, and stay on it."""
+def alone(backend: str | None = "threading") -> Iterator[None]:
+    """Wait for this machine's other measurements, such as a Dask worker's, and stay on it.
+
+    With None, joblib chooses between threads and processes, as it does for a user.
+    """
     user = os.getuid() if hasattr(os, "getuid") else ""
     lock = Path(tempfile.gettempdir(), f"fasttune-measuring-{user}.lock")
-    with lock_file(lock), parallel_config(backend="threading"):
+    with lock_file(lock), parallel_config(backend=backend) if backend else nullcontext():
         yield
 
 
