@@ -5,7 +5,7 @@ no line numbers, so any other block is read a row at a time, to mend its fault o
 """
 
 from collections.abc import Iterator
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 import numpy as np
 import pandas as pd
@@ -13,32 +13,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from fasttune.files.dialect import Dialect, detect_dialect
-from fasttune.files.header import Header, Row, find_header
-from fasttune.files.opening import ReadOptions
+from fasttune.files.dialect import NO_SEPARATOR, SPACES, Dialect, detect_dialect
+from fasttune.files.header import Header, Row, find_header, is_blank, texts_of, votes_for_names
+from fasttune.files.opening import ReadOptions, check_gaps
 from fasttune.files.row_parser import RowParser
 from fasttune.files.sheets import TEXT, frame_of, frame_of_rows, is_data, sheet_batches
 from fasttune.files.window import BLOCK_CHARACTERS
 from fasttune.tables.cells import Cells
+from fasttune.wording import count
+
+_OMITTED = "Some rows end early, and the cells that they lack count as empty."
 
 
-def delimited_batches(stream: TextIO, options: ReadOptions) -> Iterator[Cells]:
-    dialect = detect_dialect(stream, options.columns)
-    header = find_header(RowParser(stream, dialect).rows(), options.columns)
-    for cells in sheet_batches(_blocks(RowParser(stream, dialect), header), header, options):
-        cells.separator = dialect.separator
+def delimited_batches(stream: TextIO, lines: list[str], options: ReadOptions) -> Iterator[Cells]:
+    """`lines` are the first of the stream."""
+    dialect = detect_dialect(lines, options)
+    header = find_header(RowParser(stream, dialect).rows(), options)
+    blocks = _blocks(RowParser(stream, dialect), header, options.predicting)
+    for cells in sheet_batches(blocks, header, options):
+        cells.separator = None if dialect.separator == NO_SEPARATOR else dialect.separator
         yield cells
 
 
-def _blocks(parser: RowParser, header: Header) -> Iterator[pd.DataFrame]:
+def _blocks(parser: RowParser, header: Header, predicting: bool) -> Iterator[pd.DataFrame]:
     window, size = parser.window, BLOCK_CHARACTERS + 100 * len(header.names)
     while parser.number < header.first_row - 1:
         next(parser.rows())
     while len(window.text) - window.position > size or window.read_on(size) or window.rest():
         data = window.rest().encode()
-        end = _end_of_sound_rows(data, parser.dialect.separator)
+        end = _end_of_sound_rows(data, parser.dialect)
         if (table := _read_with_arrow(data[:end], parser.dialect, header)) is None:
-            yield frame_of_rows(list(_mended_rows(parser, header)), header.names)
+            yield frame_of_rows(_mended_rows(parser, header, predicting), header.names)
             continue
         columns = [pd.arrays.ArrowStringArray(column, dtype=TEXT) for column in table.columns]
         rows = pd.RangeIndex(parser.number + 1, parser.number + 1 + len(table))
@@ -46,14 +51,14 @@ def _blocks(parser: RowParser, header: Header) -> Iterator[pd.DataFrame]:
         yield frame_of(columns, header.names, rows)
 
 
-def _end_of_sound_rows(data: bytes, separator: str) -> int:
+def _end_of_sound_rows(data: bytes, dialect: Dialect) -> int:
     """Where the last whole row ends; or 0, if some quote before that is out of place."""
     line_end = b"\n" if b"\n" in data else b"\r"
     end = data.rfind(line_end) + 1
     if data.find(b'"', 0, end) < 0:
         return end
     codes, is_edge = np.frombuffer(data, np.uint8), np.zeros(256, bool)
-    is_edge[list(f'{separator}\r\n"'.encode())] = True
+    is_edge[list(f'{dialect.separator}\r\n"'.encode())] = True
     quotes = np.flatnonzero(codes[:end] == ord('"'))
     # Quotes are only characters where none starts a cell. Index -1 gives the last line end.
     before = codes[:end][quotes - 1 - (codes[:end][quotes - 1] == ord(" "))]
@@ -64,14 +69,18 @@ def _end_of_sound_rows(data: bytes, separator: str) -> int:
         quotes = quotes[: quotes.searchsorted(end)]
     # Otherwise they open and close in turn, each beside the edge of a cell or beside its double.
     beside = codes[:end][np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
-    # A tab between two quotes may as well be a separator between two lone ones.
-    tabs = np.flatnonzero(codes[:end] == ord("\t")) if separator == "\t" else quotes[:0]
-    return end if is_edge[beside].all() and not (quotes.searchsorted(tabs) % 2).any() else 0
+    if dialect.lone_quotes:  # Two of them with the edge of a cell between them look like a pair.
+        edge = ord("\t" if dialect.separator == "\t" and b"\t" in data else line_end)
+        if (quotes.searchsorted(np.flatnonzero(codes[:end] == edge)) % 2).any():
+            return 0
+    return end if is_edge[beside].all() else 0
 
 
 def _read_with_arrow(data: bytes, dialect: Dialect, header: Header) -> pa.Table | None:
     """The rows, or None if any of them needs a closer look."""
     width = len(header.names)
+    if dialect.separator == SPACES:
+        return None
     # Arrow gives an empty line as many cells as any other, which could fill the memory.
     if width > 100 and width * (data.count(b"\n") + data.count(b"\r")) > 4 * len(data):
         return None
@@ -103,20 +112,62 @@ def _is_all_data(table: pa.Table, header: Header) -> bool:
     return False
 
 
-def _mended_rows(parser: RowParser, header: Header) -> Iterator[Row]:
-    """The rows of data, up to the one that makes the window move."""
-    text, width = parser.window.text, len(header.names)
+def _mended_rows(parser: RowParser, header: Header, predicting: bool) -> list[Row]:
+    """The next rows of data, each as wide as the header."""
+    window, width = parser.window, len(header.names)
+    rows, short = list[Row](), list[tuple[int, list[str]]]()
+    for number, cells in _next_rows(parser, header, predicting):
+        is_short = 0 < len(cells) < width
+        if len(cells) > width or (is_short and not parser.ends_in_line_break()):
+            _refuse_width(parser.line(), len(cells), width)
+        if is_short:
+            short.append((parser.start, cells))
+        rows.append((number, cells))
+    if short and _OMITTED not in header.notes:
+        if parser.dialect.separator == SPACES or not _omit_cells(
+            [c for _, c in short], rows, width
+        ):
+            _refuse_width(window.line(short[0][0]), len(short[0][1]), width)
+        header.notes.append(_OMITTED)
+    check_gaps(len(rows) * width, sum(len(cells) for _, cells in rows))
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+
+
+def _next_rows(parser: RowParser, header: Header, predicting: bool) -> Iterator[Row]:
+    """The rows that count, up to the one that makes the window move. A blank row has no cells."""
+    text, previous, is_one_column = parser.window.text, parser.number, len(header.names) == 1
     for number, cells in parser.rows():
-        if is_data(cells, header):
-            if len(cells) != width:
-                cause = (
-                    "put quotes round any cell that holds the separator"
-                    if len(cells) > width
-                    else "the file is cut off, or a cell with a line break lacks its quotes"
-                )
-                raise ValueError(
-                    f"line {parser.line()} has {len(cells)} cells, not {width}: {cause}"
-                )
-            yield number, cells
+        if predicting and is_one_column:
+            # In one column an empty line is a row, unless no other follows it.
+            if parser.is_empty_line():
+                continue
+            yield from ((skipped, []) for skipped in range(previous + 1, number))
+            previous = number
+        if not is_blank(cells):
+            if predicting or is_data(cells, header):
+                yield number, cells
+        elif predicting and (len(cells) > 1 or is_one_column):
+            yield number, []
         if parser.window.text is not text:
             return
+
+
+def _omit_cells(short: list[list[str]], rows: list[Row], width: int) -> bool:
+    """Whether the short rows only lack empty last cells, and are not pieces of broken ones."""
+    full = [cells for _, cells in rows if len(cells) == width]
+    # A program that omits them does so always, and one short row alone shows no habit.
+    is_habit = len(short) >= len(rows) / 10 or all(cells[-1] for cells in full)
+    if len(short) < 2 or not is_habit or (width > 2 and max(map(len, short)) == 1):
+        return False
+    sample = [texts_of(cells) for cells in full[:100]]
+    votes = [votes_for_names(texts_of(cells), sample) for cells in short[:20]]
+    return sum(sum(row) > 0 for row in votes) < len(votes) / 3
+
+
+def _refuse_width(line: int, found: int, width: int) -> NoReturn:
+    cause = (
+        "put quotes round any cell that holds the separator"
+        if found > width
+        else "the file is cut off, or a cell with a line break lacks its quotes"
+    )
+    raise ValueError(f"line {line} has {count(found, 'cell')}, not {width}: {cause}")

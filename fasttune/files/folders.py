@@ -1,6 +1,8 @@
 """A folder or zip with one text a file, and one subfolder a class."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -15,12 +17,13 @@ from fasttune.files.opening import (
     lines_of,
     naming,
 )
+from fasttune.files.parquet import part_batches
 from fasttune.tables.cells import Cells
 from fasttune.wording import listing
 
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".parquet", ".xlsx", ".xls")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".parquet", ".xlsx", ".xls")
 
 
 def files_under(folder: Path) -> Iterator[str]:
@@ -59,7 +62,10 @@ def folder_batches(
 ) -> Iterator[Cells]:
     if not names:
         raise ValueError("it is empty: there are no files")
-    if tables := [name for name in names if name.lower().endswith(TABLE_SUFFIXES)]:
+    if parts := _parquet_parts(names):
+        yield from part_batches(parts, open_file, options.size)
+        return
+    if tables := [name for name in names if name.lower().endswith(_TABLE_SUFFIXES)]:
         depth = len(_parts(tables[0]))
         if all(len(_parts(name)) <= depth for name in names):
             raise ValueError(
@@ -70,12 +76,25 @@ def folder_batches(
         if beside := [name for name in names if name not in labels]:
             notes.append(f"Skipped {listing(beside, 5)}, outside the folders of the classes.")
         names = list(labels)
-    for batch in in_batches(enumerate(names, 1), options.size):
-        rows, files = zip(*batch, strict=True)
-        columns = {"file": files, "text": [_read(f, open_file, options.encoding) for f in files]}
+    for batch in in_batches(names, options.size):
+        files = [_shown(name) for name in batch]
+        columns = {"file": files, "text": [_read(n, open_file, options.encoding) for n in batch]}
         if labels:
-            columns["label"] = [labels[name] for name in files]
-        yield Cells(pd.DataFrame(columns, rows, dtype="str"), notes=notes)
+            columns["label"] = [_shown(labels[name]) for name in batch]
+        yield Cells(pd.DataFrame(columns, files, dtype="str"), notes=notes)
+
+
+def _shown(name: str) -> str:
+    """macOS stores accents apart from their letters, and a name need not be UTF-8 at all."""
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
+
+
+def _parquet_parts(names: list[str]) -> list[str]:
+    """The parts of one table, if there is nothing else but markers such as _SUCCESS."""
+    parts = [name for name in names if not _parts(name)[-1].startswith("_")]
+    splits = {word for name in parts for word in re.findall("[a-z]+", name.lower())} & _SPLIT_NAMES
+    is_one_table = all(name.lower().endswith(".parquet") for name in parts) and len(splits) < 2
+    return parts if is_one_table else []
 
 
 def _labels(names: list[str]) -> dict[str, str]:

@@ -3,23 +3,28 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, takewhile, zip_longest
 from typing import Any, NamedTuple
 
+from fasttune.files.opening import ReadOptions
 from fasttune.tables.names import LABEL_NAMES, LIKELY_LABEL_NAMES, TEXT_NAMES, name_key
 from fasttune.tables.parsing import cell_text, tidy
 
 MAX_COLUMNS = 200_000
-_FEW_ROWS, _HEAD_ROWS, _MOST_TITLE_ROWS = 12, 200, 50
-_FAMILIAR_NAMES = LABEL_NAMES | LIKELY_LABEL_NAMES | TEXT_NAMES | {"id", "name", "date"}
-_NUMBER_OR_DATE = re.compile(r"[-+]?\d[-\d.,:/ T]*")
+FAMILIAR_NAMES = LABEL_NAMES | LIKELY_LABEL_NAMES | TEXT_NAMES | {"id", "name", "date"}
+_FEW_ROWS, _HEAD_ROWS, _MOST_TITLE_ROWS, _MOST_HEADER_ROWS = 12, 200, 50, 3
+_NUMBER_OR_DATE = re.compile(r"[-+]?\.?\d[-\d.,:/ T]*+(?:[eE][-+]?\d+)?")
+_WORD = re.compile(
+    r"(?!(?:n/?a|nan|nat|null|none|unknown|missing|inf)$)(?:[(\[°]?[^\W\d]|%$)", re.I
+)
 
 type Row = tuple[int, list[Any]]  # its number, as a spreadsheet counts, and its cells
+type Texts = list[str]  # a row's cells as short strings
 
 
 class Header(NamedTuple):
     names: list[str]
-    unnamed: list[str]  # those of the names that we gave
+    unnamed: list[str]  # those of the names that we gave, and that nobody expects
     cells: list[Any]  # as the file has them
     first_row: int  # the number of the row under it
     notes: list[str]
@@ -29,51 +34,45 @@ def is_blank(cells: Iterable[Any]) -> bool:
     return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
 
 
-def find_header(rows: Iterator[Row], expected: Sequence[str]) -> Header:
-    filled = (row for row in rows if not is_blank(row[1]))
-    head = list(islice(filled, _FEW_ROWS))
-    if len(head) == _FEW_ROWS and not _starts_plainly(head):
-        head += islice(filled, _HEAD_ROWS - _FEW_ROWS)
-    if not head:
-        raise ValueError("it is empty")
-    if max(len(cells) for _, cells in head) > MAX_COLUMNS:
-        raise ValueError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
-    texts = [[cell_text(cell)[:500].strip() for cell in cells] for _, cells in head]
-    wanted = {name_key(name) for name in expected}
-    start = _first_row(texts, [number for number, _ in head], wanted)
-    (number, cells), below = head[start], texts[start + 1 :]
-    notes = [f"Skipped what stands above row {number}, where the table starts."] if start else []
-    if _is_header(texts[start], below, wanted):
-        number += 1
+def texts_of(cells: list[Any]) -> Texts:
+    return [cell_text(cell)[:500].strip() for cell in cells]
+
+
+def find_header(rows: Iterator[Row], options: ReadOptions) -> Header:
+    head = _head(rows)
+    numbers, texts = [number for number, _ in head], [texts_of(cells) for _, cells in head]
+    expected = {name_key(name) for name in options.columns}
+    wanted = {key for key in expected if not re.fullmatch(r"column\d+", key)}
+    notes = []
+    if (place := _header_without_row_names([cells for _, cells in head])) is not None:
+        texts[place].insert(0, "")
+        notes.append("The header lacks one name, so the first column is taken for row names.")
+    start, n_rows = _header_rows(texts, numbers, wanted, options.predicting)
+    if start:
+        notes.append(f"Skipped what stands above row {numbers[start]}, where the table starts.")
+    if n_rows > 1:
+        notes.append(f"Took {n_rows} rows for the header, from row {numbers[start]} on.")
+    below = texts[start + n_rows :]
+    if n_rows:
+        given = _fitted(_merged(texts[start : start + n_rows], wanted), below)
+        cells, first_row = head[start][1], numbers[start + n_rows - 1] + 1
     else:
-        notes.append("Found no header, and named the columns 'column 1', 'column 2' and so on.")
-        cells = [""] * len(cells)
-    # Some programs end only the header, or only the rows, with a separator.
-    width = Counter(map(len, below or [cells])).most_common(1)[0][0]
-    if is_blank(cells[width:]) and not any(any(row[len(cells) : width]) for row in below):
-        cells = (cells + [""] * width)[:width]
-    given = [tidy(cell_text(cell)[:500]) for cell in cells]
-    names = _distinct([name or f"column {place}" for place, name in enumerate(given, 1)])
-    unnamed = [name for name, own in zip(names, given, strict=True) if not own]
-    return Header(names, unnamed, cells, number, notes)
+        given, cells, first_row = [""] * _width(below), [], numbers[start] if start else 1
+        if options.predicting and len(given) == len(options.columns) == 1:
+            given = list(options.columns)
+            notes.append("Found no header, and read every row as a text.")
+        else:
+            notes.append("Found no header, and named the columns 'column 1', 'column 2' and so on.")
+    names = distinct_names([tidy(name) or f"column {n}" for n, name in enumerate(given, 1)])
+    unnamed = [
+        name
+        for name, own in zip(names, given, strict=True)
+        if not own and name_key(name) not in expected
+    ]
+    return Header(names, unnamed, (cells + [""] * len(names))[: len(names)], first_row, notes)
 
 
-def _starts_plainly(head: list[Row]) -> bool:
-    """Most files show at once that their first row is the header, and need no longer look."""
-    first, second = ([cell_text(cell)[:500].strip() for cell in cells] for _, cells in head[:2])
-    if head[-1][0] > len(head) or not all(first) or any(len(r) != len(first) for _, r in head):
-        return False
-    return bool(_count_among(first, _FAMILIAR_NAMES)) or any(
-        map(_names_number, first, second, strict=True)
-    )
-
-
-def _names_number(name: str, cell: str) -> bool:
-    is_word = name[0].isalpha() and name.casefold() not in ("na", "nan", "null")
-    return is_word and bool(_NUMBER_OR_DATE.fullmatch(cell))
-
-
-def _distinct(names: list[str]) -> list[str]:
+def distinct_names(names: Sequence[str]) -> list[str]:
     """A name that comes again gets a number."""
     taken, uses, distinct = set(names), Counter[str](), []
     for name in names:
@@ -84,15 +83,120 @@ def _distinct(names: list[str]) -> list[str]:
     return distinct
 
 
-def _count_among(row: list[str], keys: set[str]) -> int:
-    return len(keys.intersection(map(name_key, row)))
+def votes_for_names(row: Texts, below: list[Texts]) -> list[int]:
+    """For each filled cell: positive if it reads as the name of the cells below it, negative if
+    as one of them, and 0 if they cannot tell."""
+    others = [other for other in below if other != row]
+    return [
+        _vote(cell, [other[i] for other in others if len(other) > i and other[i]])
+        for i, cell in enumerate(row)
+        if cell
+    ]
 
 
-def _first_row(rows: list[list[str]], numbers: list[int], wanted: set[str]) -> int:
-    """Where the table starts, under any titles."""
+def _vote(cell: str, values: Texts) -> int:
+    if cell in values:
+        return -1
+    if name_key(cell) in FAMILIAR_NAMES:
+        return 2
+    if not values:
+        return 0
+    if _are_numbers(values):
+        # A year may name a column, but a fraction does not.
+        return 2 if _WORD.match(cell) else -bool(re.fullmatch(r"-?\d*[.,]\d+", cell))
+    if len(set(values)) <= len(values) / 2:
+        return 1
+    # A long name is a survey's question.
+    return -2 if len(cell.split()) >= 5 and not cell.endswith(("?", ":")) else 0
+
+
+def _are_numbers(values: Texts) -> bool:
+    n_numbers = len([*filter(_NUMBER_OR_DATE.fullmatch, values)])
+    return n_numbers > 5 * len([*filter(_WORD.match, values)])
+
+
+def _count_among(row: Texts, keys: set[str]) -> int:
+    return len(keys.intersection(map(name_key, row))) if keys else 0
+
+
+def _head(rows: Iterator[Row]) -> list[Row]:
+    filled = (row for row in rows if not is_blank(row[1]))
+    head = []
+    for row in islice(filled, _HEAD_ROWS):
+        if len(row[1]) > MAX_COLUMNS:
+            raise ValueError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
+        head.append(row)
+        if len(head) == _FEW_ROWS and _starts_plainly(head):
+            break
+    if not head:
+        raise ValueError("it is empty")
+    return head
+
+
+def _starts_plainly(head: list[Row]) -> bool:
+    """Most files show at once that their first row is the header, and need no longer look."""
+    first, second = texts_of(head[0][1]), texts_of(head[1][1])
+    if head[-1][0] > len(head) or not all(first) or any(len(r) != len(first) for _, r in head):
+        return False
+    return any(_vote(name, [cell]) == 2 for name, cell in zip(first, second, strict=True))
+
+
+def _header_without_row_names(rows: list[list[str]]) -> int | None:
+    """The place of a header as R writes it, with no cell above the names of the rows."""
+    width = len(rows[-1])
+    place = next((i for i, row in enumerate(rows) if len(row) == width), 0) - 1
+    if place < 0 or len(rows[place]) != width - 1 or not all(rows[place]):
+        return None
+    below = rows[place + 1 :]
+    names = {row[0] for row in below if len(row) == width}
+    if len(names) < len(below) or not any(row[-1] for row in below):
+        return None
+    if all(map(str.isdigit, names)):
+        return place
+    # Otherwise it could be a title above the header, or each row could have a comma too many.
+    if width == 2 or any(row[1].startswith(" ") for row in below):
+        return None
+    return place if sum(votes_for_names(below[0], below[1:])) < 0 else None
+
+
+def _header_rows(
+    rows: list[Texts], numbers: list[int], wanted: set[str], predicting: bool
+) -> tuple[int, int]:
+    """Where the table starts, and how many rows of names it has."""
+    start = _first_full_row(rows, numbers, wanted)
+    is_named = _is_header(rows[start], rows[start + 1 :], wanted)
+    if not is_named:
+        # The rows above have gaps. They may be data, and then a header, and then titles.
+        data = rows[start:]
+        while start and len(above := rows[start - 1]) == len(rows[start]):
+            votes = votes_for_names(above, data)
+            touches = numbers[start - 1] + 1 == numbers[start]
+            if sum(votes) > 0 and len(votes) > 1 and touches:
+                is_named = True
+            elif (
+                is_named or _is_title(above) or not (sum(votes) < 0 or (not any(votes) and touches))
+            ):
+                break
+            start -= 1
+    if not is_named:
+        return start, 0
+    # A row that is taken for a header gets no prediction, so there the signs must be stronger.
+    least = 4 if predicting and _count_among(rows[start], wanted) == len(wanted) else 3
+    end = start + 1
+    while end < start + _MOST_HEADER_ROWS and _continues_header(rows[end:], least):
+        end += 1
+    return start, end - start
+
+
+def _is_title(row: Texts) -> bool:
+    return bool(re.match(r"# |#\w+:", row[0])) or next(filter(None, row), "").endswith(":")
+
+
+def _first_full_row(rows: list[Texts], numbers: list[int], wanted: set[str]) -> int:
+    """The first row that is as wide as the table, under any titles."""
     top = rows[:_MOST_TITLE_ROWS]
     # A title may have a column's name, and a cell may too: the header has most of them.
-    matches = [_count_among(row, wanted) for row in top] if wanted else [0]
+    matches = [_count_among(row, wanted) for row in top]
     filled = [{i for i, cell in enumerate(row) if cell} for row in rows]
     lower = filled[len(filled) // 2 :]
     used = sorted(i for i, n in Counter(chain(*lower)).items() if 2 * n > len(lower))
@@ -100,50 +204,84 @@ def _first_row(rows: list[list[str]], numbers: list[int], wanted: set[str]) -> i
 
     def spans_table(i: int) -> bool:
         # A first column of row numbers often has no name.
-        needed = used[1:] or used
-        titled = re.match(r"# |#\w+:", top[i][0]) or top[i][min(filled[i], default=0)][-1:] == ":"
-        is_full = not titled and len(filled[i]) >= least and filled[i].issuperset(needed)
-        return is_full or _count_among(top[i], _FAMILIAR_NAMES) >= 2
+        is_full = len(filled[i]) >= least and filled[i].issuperset(used[1:] or used)
+        return (is_full and not _is_title(top[i])) or _count_among(top[i], FAMILIAR_NAMES) >= 2
 
-    starts = [i for i in range(len(top)) if spans_table(i)] or [0]
+    first = next(filter(spans_table, range(len(top))), 0)
     if 2 * max(matches) > len(wanted):
         best = [i for i, count in enumerate(matches) if count == max(matches)]
-        if best[0] <= starts[0] or max(matches) > 1:
-            return starts[0] if starts[0] in best else best[0]
-    if _count_among(top[starts[0]], _FAMILIAR_NAMES) >= 2:
-        return starts[0]
+        if best[0] <= first or max(matches) > 1:
+            return first if first in best else best[0]
+    if _count_among(top[first], FAMILIAR_NAMES) >= 2:
+        return first
     # Export details can be as wide as a narrow table. Then an empty row sets them apart.
-    for i in starts[1:]:
-        after_gap = i <= 10 and numbers[i] > numbers[i - 1] + 1
-        if after_gap and _count_among(top[i], _FAMILIAR_NAMES | wanted) and _is_new(i, rows):
+    for i in range(first + 1, min(len(top), 11)):
+        is_apart = numbers[i] > numbers[i - 1] + 1 and spans_table(i)
+        if is_apart and _count_among(top[i], FAMILIAR_NAMES | wanted) and _is_new(i, rows):
             return i
-    return starts[0]
+    return first
 
 
-def _is_new(i: int, rows: list[list[str]]) -> bool:
+def _is_new(i: int, rows: list[Texts]) -> bool:
     """Whether row `i` reads as names: short, no numbers, and none of them found below."""
-    names = {(place, cell) for place, cell in enumerate(rows[i]) if cell}
-    below = {pair for row in rows[i + 1 :] for pair in enumerate(row)}
-    plain = all(len(cell) < 40 and not _NUMBER_OR_DATE.fullmatch(cell) for _, cell in names)
-    return plain and not names & below
+    plain = all(len(cell) < 40 and not _NUMBER_OR_DATE.fullmatch(cell) for cell in rows[i])
+    return plain and min(votes_for_names(rows[i], rows[i + 1 :])) >= 0
 
 
-def _is_header(first: list[str], below: list[list[str]], wanted: set[str]) -> bool:
+def _is_header(row: Texts, below: list[Texts], wanted: set[str]) -> bool:
     """A first row is data if it looks like the rows below, in the columns that can tell."""
-    if _count_among(first, wanted or _FAMILIAR_NAMES - {"y"}):
+    if _count_among(row, wanted) or _counts_columns(row, below):
         return True
-    if wanted and all(re.fullmatch(r"column\d+", key) for key in wanted):
-        return bool(_count_among(first, _FAMILIAR_NAMES - {"y"}))
-    below = [row for row in below if row != first and len(row) == len(first)]
-    like_data = 0
-    for name, *cells in zip(first, *below, strict=True):
-        values = [cell for cell in cells if cell]
-        if not name or not values:
-            continue
-        if all(map(_NUMBER_OR_DATE.fullmatch, values)):
-            if _names_number(name, values[0]):
-                return True
-            like_data += name in values
-        elif len(set(values)) <= len(values) / 2:
-            like_data += 1 if name in values else -1
-    return like_data <= 0
+    votes = votes_for_names(row, below)
+    return sum(votes) >= 0 or (2 in votes and -2 not in votes)
+
+
+def _counts_columns(row: Texts, below: list[Texts]) -> bool:
+    """Whether the row is 0, 1, 2 and so on, as pandas names columns, and then only words."""
+    first = int(not row[0])  # the index has no name
+    n_counted = len(list(takewhile(lambda pair: pair[1] == str(pair[0]), enumerate(row[first:]))))
+    end = first + n_counted
+    words = [""] * end + row[end:]
+    if n_counted < 2 or not all(map(_WORD.match, row[end:])):
+        return False
+    if sum(votes_for_names(words, below)) < 0:
+        return False
+    are_digits = all(cell.isdigit() for other in below for cell in other[first:end] if cell)
+    return bool(first) or n_counted > 2 or not are_digits
+
+
+def _continues_header(rows: list[Texts], least: int) -> bool:
+    """Whether the first of these rows holds more names, or units: nothing in it is like data."""
+    if len(rows) < 3 or len(rows[0]) < 2 or any(map(_NUMBER_OR_DATE.fullmatch, rows[0])):
+        return False
+    votes = votes_for_names(rows[0], rows[1:])
+    return (
+        2 in votes and -1 not in votes and sum(v for v in votes if v > 0) + ("" in rows[0]) >= least
+    )
+
+
+def _merged(rows: list[Texts], wanted: set[str]) -> Texts:
+    """One name for each column: from the upper row, unless that names groups of columns."""
+    names = rows[0]
+    for lower in rows[1:]:
+        pairs = list(zip_longest(names, lower, fillvalue=""))
+        groups = [upper for upper, name in pairs if name]
+        known = [_count_among(row, wanted or FAMILIAR_NAMES) for row in (names, lower)]
+        if known[1] > known[0] or "" in groups or len(set(groups)) < len(groups):
+            names = [name or upper for upper, name in pairs]
+    return names
+
+
+def _fitted(names: Texts, below: list[Texts]) -> Texts:
+    """Some programs end only the header, or only the rows, with a separator."""
+    width = _width(below or [names])
+    if not any(names[width:]) and not any(any(row[len(names) : width]) for row in below):
+        return (names + [""] * width)[:width]
+    return names
+
+
+def _width(rows: list[Texts]) -> int:
+    """The usual length of a row, or a greater one that is not rare: rows may omit empty cells."""
+    lengths = Counter(map(len, rows))
+    common = [length for length, n in lengths.items() if n > max(1, len(rows) / 10)]
+    return max([lengths.most_common(1)[0][0], *common])

@@ -3,14 +3,17 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, TextIO
 
 import pandas as pd
 
-from fasttune.files.opening import MAX_NESTING, ReadOptions, in_batches
+from fasttune.files.header import distinct_names
+from fasttune.files.opening import MAX_NESTING, ReadOptions, check_gaps, check_length, in_batches
 from fasttune.files.sheets import column_of, frame_of
 from fasttune.files.window import BLOCK_CHARACTERS, TextWindow
 from fasttune.tables.cells import Cells
+from fasttune.tables.names import name_key
 
 MAX_KEYS = 10_000
 _NOT_SPACE = re.compile(r"\S")
@@ -22,13 +25,17 @@ type JsonObject = dict[str, Any]
 
 def json_batches(stream: TextIO, options: ReadOptions) -> Iterator[Cells]:
     # Every batch has every column, though a key may first appear in the last record.
-    keys, done = _keys(_records(stream)) if options.size else None, 0
-    for batch in in_batches(_records(stream), options.size):
-        keys = keys or _keys(batch)
-        columns = [column_of([record.get(key) for record in batch]) for key in keys]
-        yield Cells(frame_of(columns, keys, pd.RangeIndex(done + 1, done + 1 + len(batch))))
-        done += len(batch)
-    if not done:
+    keys = _keys(record for _, record in _records(stream, options)) if options.size else None
+    rows = (row for row in _records(stream, options) if row[1] or options.predicting)
+    for batch in in_batches(rows, options.size):
+        numbers, records = zip(*batch, strict=True)
+        if not (keys := keys or _keys(records)):
+            break
+        if not options.size:
+            check_gaps(len(keys) * len(records), sum(map(len, records)))
+        columns = [column_of([record.get(key) for record in records]) for key in keys]
+        yield Cells(frame_of(columns, distinct_names([*map(_whole, keys)]), pd.Index(numbers)))
+    if not keys:
         raise ValueError("it is empty: there are no records")
 
 
@@ -41,27 +48,50 @@ def _keys(records: Iterable[JsonObject]) -> list[str]:
     return list(keys)
 
 
-def _records(stream: TextIO) -> Iterator[JsonObject]:
+def _records(stream: TextIO, options: ReadOptions) -> Iterator[tuple[int, JsonObject]]:
     window = TextWindow(stream)
-    for number, value in enumerate(_values(window), 1):
+    values = _values(window)
+    if _peek(window) == "{" and options.suffix not in (".jsonl", ".ndjson"):
+        first = _value(window)
+        values = chain([first], values) if _peek(window) else iter(_unwrapped(first, options))
+    for number, value in enumerate(values, 1):
         if not isinstance(value, dict):
             raise ValueError(f'record {number} is not an object such as {{"text": "..."}}')
-        alone = number == 1 and not _peek(window)
-        for record in _unwrapped(value) if alone else [value]:
-            if flat := dict(_flattened(record, "", 1)):
-                yield flat
+        yield number, dict(_flattened(value, "", 1))
 
 
-def _unwrapped(document: JsonObject) -> list[JsonObject]:
-    """The records of a file that is one object: {"data": [...]}, or pandas' columns."""
-    lists = [v for v in document.values() if isinstance(v, list) and v]
-    lists = [items for items in lists if all(isinstance(item, dict) for item in items)]
-    if len(lists) == 1:
-        return lists[0]
-    columns = list(document.values())
-    if columns and all(isinstance(c, dict) and c and all(map(str.isdigit, c)) for c in columns):
-        return [{key: column.get(row) for key, column in document.items()} for row in columns[0]]
+def _unwrapped(document: JsonObject, options: ReadOptions) -> list[JsonObject]:
+    """The records of a file that is one object: {"data": [...]}, or as pandas lays a table out."""
+    wanted = {name_key(name) for name in options.columns} or {"text", "label"}
+    parts = list(document.values())
+    lists = [part for part in parts if isinstance(part, list) and part]
+    tables = [items for items in lists if all(isinstance(item, dict) for item in items)]
+    own = {name_key(key) for key, part in document.items() if not isinstance(part, list | dict)}
+    inner = {name_key(key) for items in tables for key in items[0]}
+    if wanted & own and len(wanted & own) >= len(wanted & inner):
+        return [document]  # one record, which may hold a list of its own
+    if len(tables) == 1:
+        return tables[0]
+    match document:
+        case {"columns": [*names], "data": [*rows]} if all(
+            isinstance(row, list) and len(row) == len(names) for row in rows
+        ):
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+    if len(lists) == len(parts) and len(set(map(len, lists))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
+    if parts and all(isinstance(part, dict) and part for part in parts):
+        if all(row.isdigit() for part in parts for row in part):
+            rows = list(dict.fromkeys(chain(*parts)))
+            check_gaps(len(rows) * len(parts), sum(map(len, parts)))
+            return [{key: column.get(row) for key, column in document.items()} for row in rows]
+        if all(map(str.isdigit, document)):
+            return parts
     return [document]
+
+
+def _whole(text: str) -> str:
+    """A text that was cut off in the middle of an emoji holds half a character."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _flattened(record: JsonObject, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -70,21 +100,21 @@ def _flattened(record: JsonObject, prefix: str, depth: int) -> Iterator[tuple[st
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.", depth + 1)
-        elif isinstance(value, str) and not value.isascii():
-            # A text cut off in the middle of an emoji holds half a character.
-            yield prefix + key, value.encode(errors="replace").decode()
         else:
-            if isinstance(value, list):
-                _check_depth(value, depth + 1)
-            yield prefix + key, value
+            yield (
+                prefix + key,
+                _checked(value, depth + 1) if isinstance(value, str | list) else value,
+            )
 
 
-def _check_depth(items: Any, depth: int) -> None:
-    if depth > MAX_NESTING:
+def _checked(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return _whole(value)
+    if isinstance(value, list | dict) and depth > MAX_NESTING:
         raise ValueError(_TOO_DEEP)
-    for item in items.values() if isinstance(items, dict) else items:
-        if isinstance(item, list | dict):
-            _check_depth(item, depth + 1)
+    if isinstance(value, dict):
+        return {_whole(key): _checked(item, depth + 1) for key, item in value.items()}
+    return [_checked(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 def _values(window: TextWindow) -> Iterator[Any]:
@@ -114,7 +144,9 @@ def _peek(window: TextWindow) -> str:
 def _value(window: TextWindow) -> Any:
     while True:
         try:
-            value, window.position = _decode(window.text, window.position)
+            value, end = _decode(window.text, window.position)
+            check_length(end - window.position)
+            window.position = end
             return value
         except RecursionError:
             raise ValueError(_TOO_DEEP) from None
@@ -122,4 +154,6 @@ def _value(window: TextWindow) -> Any:
             at_end = error.pos > len(window.text) - 16 or error.msg.startswith("Unterminated")
             if not (at_end and window.read_on()):
                 cause = f"is {'cut off, or ' * at_end}not valid JSON ({error.msg})"
-                raise ValueError(f"line {window.line(error.pos)} {cause}") from None
+                raise ValueError(
+                    f"line {window.line(window.dropped + error.pos)} {cause}"
+                ) from None

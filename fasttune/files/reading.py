@@ -5,23 +5,25 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
-from typing import IO
+from pathlib import Path, PurePosixPath
+from typing import IO, TextIO
 
 import pandas as pd
 
 from fasttune.files import folders
 from fasttune.files.arff import arff_batches
 from fasttune.files.delimited import delimited_batches
+from fasttune.files.dialect import sample_lines
 from fasttune.files.excel import excel_batches
 from fasttune.files.json_records import json_batches
+from fasttune.files.lines import is_fasttext, is_plain, line_batches
 from fasttune.files.opening import (
     AnyPath,
     ReadOptions,
     as_text_stream,
     check_archive,
-    check_gzip,
     naming,
+    open_archive,
     open_bytes,
 )
 from fasttune.files.parquet import parquet_batches
@@ -36,13 +38,17 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     columns: Sequence[str | None] = (),
+    *,
+    predicting: bool = False,
 ) -> Cells:
     """Read a file, a folder or a named data set whole.
 
     `columns` are names that the caller expects; they help to find the sheet and the header.
+    When `predicting`, blank rows are kept, and plain lines are read as the one expected column.
     Raises OSError if there is no such file, and ValueError, naming the cause, for a bad one.
     """
-    [table] = _tables(source, ReadOptions(None, encoding, sheet, list(filter(None, columns))))
+    expected = list(filter(None, columns))
+    [table] = _tables(source, ReadOptions(None, encoding, sheet, expected, predicting))
     return table
 
 
@@ -53,8 +59,8 @@ def read_batches(
     columns: Sequence[str] = (),
     size: int = BATCH_ROWS,
 ) -> Iterator[Cells]:
-    """Read as `read_table` does, `size` rows at a time. Batches share their columns and notes."""
-    return _tables(source, ReadOptions(size, encoding, sheet, columns))
+    """Read rows to predict for, `size` at a time. Batches share their columns and notes."""
+    return _tables(source, ReadOptions(size, encoding, sheet, columns, predicting=True))
 
 
 def _tables(source: AnyPath, options: ReadOptions) -> Iterator[Cells]:
@@ -76,36 +82,42 @@ def _path_batches(path: Path, options: ReadOptions) -> Iterator[Cells]:
         names = folders.without_clutter(folders.files_under(path))
         yield from folders.folder_batches(names, lambda name: open_bytes(path / name), options)
         return
-    name = path.name.lower()
-    if name.endswith(".gz") and options.size is None:
-        check_gzip(path)
     with open_bytes(path) as stream:
-        yield from _stream_batches(stream, name.removesuffix(".gz"), options)
+        yield from _stream_batches(stream, path.name.lower().removesuffix(".gz"), options)
 
 
 def _stream_batches(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Cells]:
     """Formats are told by how they start, since exports are often misnamed."""
+    options = options._replace(suffix=PurePosixPath(name).suffix)
     start = stream.peek(2048)[:2048]  # type: ignore[attr-defined]
-    if start.startswith(b"PK\x03\x04") or name.endswith(".zip"):
+    if start.startswith(b"PK\x03\x04") or options.suffix == ".zip":
         yield from _zip_batches(stream, options)
     elif start.startswith(b"\xd0\xcf\x11\xe0"):
         yield from excel_batches(stream, options)
-    elif start.startswith(b"PAR1") and (name.endswith(".parquet") or start[4:5] < b" "):
+    elif start.startswith(b"PAR1") and (options.suffix == ".parquet" or start[4:5] < b" "):
         yield from parquet_batches(stream, options.size)
     elif start.startswith(b"\x1f\x8b"):
         raise ValueError("it is packed with gzip; end its name in .gz, or unpack it")
     else:
         with closing(as_text_stream(stream, options.encoding)) as text:
-            if name.endswith(".arff") or re.match(rb"(?i)(\s*%.*\n)*\s*@relation\s", start):
-                yield from arff_batches(text, options.size)
-            elif name.endswith((".json", ".jsonl", ".ndjson")) or re.match(rb'\[?\s*{\s*"', start):
-                yield from json_batches(text, options)
-            else:
-                yield from delimited_batches(text, options)
+            yield from _text_batches(text, options)
+
+
+def _text_batches(stream: TextIO, options: ReadOptions) -> Iterator[Cells]:
+    start = stream.read(2**14)
+    stream.seek(0)
+    if options.suffix == ".arff" or re.match(r"(?i)(?:\s*+%[^\r\n]*+)*+\s*+@relation\s", start):
+        return arff_batches(stream, options.size)
+    if options.suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*+\[?\s*+{\s*+"', start):
+        return json_batches(stream, options)
+    lines = sample_lines(stream)
+    if (labelled := is_fasttext(lines)) or is_plain(lines, options):
+        return line_batches(stream, options, labelled)
+    return delimited_batches(stream, lines, options)
 
 
 def _zip_batches(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
-    archive = zipfile.ZipFile(stream)
+    archive = open_archive(stream)
     if _WORKBOOK_PARTS.intersection(archive.namelist()):
         yield from excel_batches(stream, options)
         return
@@ -113,7 +125,7 @@ def _zip_batches(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
         raise ValueError("it is a zip inside a zip, past the limit of one level; unpack it")
     check_archive(archive)
     names = folders.without_clutter(archive.namelist())
-    if len(names) == 1:
+    if len(names) == 1 and "=" not in names[0].rpartition("/")[0]:  # not a partition of Parquet
         with naming(names[0]), archive.open(names[0]) as member:
             yield from _stream_batches(member, names[0].lower(), options)
     else:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from fasttune.files.dialect import Dialect
+from fasttune.files.dialect import SPACES, Dialect
 from fasttune.files.header import Row
-from fasttune.files.window import TextWindow
+from fasttune.files.window import BLOCK_CHARACTERS, TextWindow
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
+_MOST_LINES = 10  # that a text in quotes is taken to span, where nothing else can tell
 
 type _Split = tuple[list[str] | None, int]  # the cells, or None for a fault, and where they end
 
@@ -16,26 +17,24 @@ type _Split = tuple[list[str] | None, int]  # the cells, or None for a fault, an
 class RowParser:
     def __init__(self, stream: TextIO, dialect: Dialect) -> None:
         self.window, self.dialect = TextWindow(stream), dialect
-        self.number = self.start = 0  # of the latest row
+        self.number = self.start = 0  # the latest row, and its offset in the stream
         self.width = 0  # the most cells in a row so far
-        mark = re.escape(dialect.separator)
-        bare, end = rf"([^{mark}\r\n]*+)", rf"({mark}|\r\n?|\n|\Z)"
-        # The groups are a quoted cell, a bare cell, and what follows either.
-        self.usual = re.compile(rf'(?: *+"((?:[^"]++|"")*+)(?:" *+|\Z)|(?!"){bare}){end}')
-        self.lone_quotes = re.compile(rf'(?: *+"((?:[^"{mark}\r\n]++|"")*+)" *+|{bare}){end}')
+        self.usual, self.backslashes, self.lone_quotes = _cell_patterns(dialect.separator)
         if dialect.declared:
             next(self.rows())
+            self.number = self.width = 0  # A spreadsheet does not show that line.
 
     def rows(self) -> Iterator[Row]:
         window = self.window
         while True:
             cells, end = self._split(window.text, window.position)
             at_end = end == len(window.text)
-            if at_end and window.read_on():
+            if at_end and window.has_more:
+                window.read_on()
                 continue
             if window.position == len(window.text):
                 return
-            self.start, window.position = window.position, end
+            self.start, window.position = window.dropped + window.position, end
             if cells is None:
                 cause = (
                     "never ends: the file is cut off, or a quote is missing"
@@ -50,13 +49,26 @@ class RowParser:
         """The line on which the latest row starts."""
         return self.window.line(self.start)
 
+    def is_empty_line(self) -> bool:
+        return self.window.text[self.start - self.window.dropped] in "\r\n"
+
+    def ends_in_line_break(self) -> bool:
+        return self.window.text[self.window.position - 1] in "\r\n"
+
     def _split(self, text: str, start: int) -> _Split:
         end = _LINE.match(text, start).end()  # type: ignore[union-attr]
         if text.find('"', start, end) < 0:
-            return text[start:end].rstrip("\r\n").split(self.dialect.separator), end
+            line, separator = text[start:end].rstrip("\r\n"), self.dialect.separator
+            return line.split() or [""] if separator == SPACES else line.split(separator), end
         cells, end = self._cells(self.usual, text, start)
+        if cells is None or len(cells) != self.width:
+            # R and Spark write a quote inside quotes as \".
+            other, other_end = self._cells(self.backslashes, text, start)
+            is_open = other is None and other_end == len(text)
+            if (other and len(other) == self.width) or (cells is None and (other or is_open)):
+                cells, end = other, other_end
         # Many tab-separated files have no quoting: each line is a row, and a quote is a character.
-        if self.dialect.separator == "\t":
+        if self.dialect.lone_quotes:
             is_malformed = cells is None and end < len(text)
             if is_malformed or self._are_whole_rows(text[start:end], cells):
                 return self._cells(self.lone_quotes, text, start)
@@ -67,17 +79,49 @@ class RowParser:
         while match := pattern.match(text, position):
             if match.end(1) == len(text):  # the quote is still open
                 return None, len(text)
-            (quoted, bare, end), position = match.groups(), match.end()
-            cells.append(bare if quoted is None else quoted.replace('""', '"'))
-            if end != self.dialect.separator:
+            (cell, bare, separator), position = match.groups(), match.end()
+            if cell is None:
+                cells.append(bare)
+            elif pattern is self.backslashes:
+                cells.append(re.sub(r'\\(["\\])|"(")', r"\1\2", cell))
+            else:
+                cells.append(cell.replace('""', '"'))
+            if not separator:
                 return cells, position
         return None, position
 
     def _are_whole_rows(self, span: str, cells: list[str] | None) -> bool:
         """Whether the lines that a quote joins, or leaves open, are each as wide as the table."""
-        widths = [line.count("\t") + 1 for line in _LINE.findall(span) if line.strip()]
+        separator = self.dialect.separator
+        widths = [line.count(separator) + 1 for line in _LINE.findall(span) if line.strip()]
         width = self.width or (len(cells) if cells else widths[0])
-        if cells is None and len(widths) == 1 and '"' in span.rpartition("\t")[2]:
+        if len(widths) == 1 and cells and len(cells) == width:
+            return False
+        if width == 1 and cells:
+            # Widths tell nothing here. A doubled quote shows quoting, and 12" shows inches.
+            return '""' not in span and (cells[0][-1:].isdigit() or len(widths) > _MOST_LINES)
+        if width == 1:  # The closing quote may be yet to come.
+            return len(span) > BLOCK_CHARACTERS or not self.window.has_more
+        if len(widths) == 1 and cells is None and '"' in span.rpartition(separator)[2]:
             return span.endswith(("\r", "\n"))  # or else it is cut off in its last cell
         ends = {widths[0], widths[-1] if cells else width}
-        return width > 1 and ends == {width} and 2 * widths.count(width) > len(widths)
+        return ends == {width} and 2 * widths.count(width) > len(widths)
+
+
+def _cell_patterns(separator: str) -> list[re.Pattern[str]]:
+    """For usual quoting, backslashes and lone quotes. Each matches one cell, and its groups are
+    the cell if it is quoted, the cell if it is bare, and the separator if one follows."""
+    if separator == SPACES:
+        mark, before, after = r" \t", r"[ \t]*+", ""
+        end = r"(?:[ \t]*+(?:\r\n?|\n|\Z)|([ \t]))"
+        bare = rf'{before}(?!")([^{mark}\r\n]*+)'
+    else:
+        mark, before, after = re.escape(separator), " *+", " *+"
+        end = rf"(?:({mark})|\r\n?|\n|\Z)"
+        bare = rf'(?!")([^{mark}\r\n]*+)'
+    cells = [
+        rf'{before}"((?:[^"]++|"")*+)(?:"{after}|\Z)|{bare}',
+        rf'{before}"((?:[^"\\]++|""|\\.)*+)(?:"{after}|\Z)|{bare}',
+        rf'{before}"((?:[^"{mark}\r\n]++|"")*+)"{after}|([^{mark}\r\n]*+)',
+    ]
+    return [re.compile(f"(?:{cell}){end}", re.DOTALL) for cell in cells]

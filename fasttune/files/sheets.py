@@ -16,8 +16,8 @@ TEXT = pd.StringDtype("pyarrow", np.nan)
 
 def is_data(cells: list[Any], header: Header) -> bool:
     """Whether a row is neither blank nor the header again."""
-    if is_blank(cells):
-        return False
+    if is_blank(cells) or len(cells) == 1:  # A lone text may well read "text".
+        return not is_blank(cells)
     if (
         cells == header.cells
         and (note := "Skipped rows that repeat the header.") not in header.notes

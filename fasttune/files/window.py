@@ -13,6 +13,7 @@ class TextWindow:
     def __init__(self, stream: TextIO) -> None:
         stream.seek(0)
         self.stream, self.text, self.position, self.dropped = stream, "", 0, 0
+        self.has_more = True  # until a read finds nothing
 
     def rest(self) -> str:
         return self.text[self.position :]
@@ -25,12 +26,13 @@ class TextWindow:
         if more := self.stream.read(max(size, len(rest))):
             self.text = "".join([rest, more, self.stream.readline(BLOCK_CHARACTERS)])
             self.dropped, self.position = self.dropped + self.position, 0
-        return bool(more)
+        self.has_more = bool(more)
+        return self.has_more
 
-    def line(self, position: int) -> int:
-        """The line that holds this position of `text`. It rewinds the stream: for refusals only."""
+    def line(self, offset: int) -> int:
+        """The line that holds this character of the stream. It rewinds: for refusals only."""
         self.stream.seek(0)
-        left, number = self.dropped + position, 1
+        left, number = offset, 1
         while part := self.stream.readline(min(left, BLOCK_CHARACTERS)):
             left, number = left - len(part), number + part.endswith(("\n", "\r"))
         return number

@@ -8,9 +8,8 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +24,7 @@ from fasttune.tables.parsing import as_text, cell_text
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 _FORMULA = re.compile(r"\s*+(?:[=@]|[-+](?![\d.,]*+(?:[eE][-+]?\d++)?%?\s*+\Z|inf\Z))")
+_OWN_TYPES = {"integer", "floating", "mixed-integer-float", "boolean", "date", "datetime"}
 _encode = json.JSONEncoder(ensure_ascii=False, default=cell_text).encode
 _large = partial(pa.scalar, type=pa.large_string())
 
@@ -108,12 +108,22 @@ def _csv(frames: Frames, separator: str) -> Iterator[memoryview]:
         yield _joined(*parts[:-1], _large("\n"))
 
 
-def _json_lines(frames: Frames) -> Iterator[memoryview]:
+def _json_array(frames: Frames) -> Iterator[memoryview]:
+    yield memoryview(b"[")
+    for number, block in enumerate(filter(None, _json_lines(frames, ",\n{", "}"))):
+        yield block if number else block[1:]  # No comma comes before the first record.
+    yield memoryview(b"\n]\n")
+
+
+def _json_lines(frames: Frames, start: str = "{", end: str = "}\n") -> Iterator[memoryview]:
     for frame in frames:
         parts: list[Any] = []
         for name, column in frame.items():
-            parts += [_large(f"{', ' if parts else '{'}{_json(str(name))}: "), _json_cells(column)]
-        yield _joined(*parts, _large("}\n"))
+            parts += [
+                _large(f"{', ' if parts else start}{_json(str(name))}: "),
+                _json_cells(column),
+            ]
+        yield _joined(*parts, _large(end))
 
 
 def _json_cells(column: pd.Series) -> pa.Array:
@@ -151,15 +161,37 @@ def _plain(value: Any) -> Any:
 def _parquet(frames: Frames, file: IO[bytes]) -> None:
     import pyarrow.parquet as pq
 
-    def column_of(cells: pd.Series) -> Any:
-        # Cells of no fixed type are written as text, since a later batch may hold anything.
-        return _texts(cells) if cells.dtype in (object, "category") else pa.array(cells)
+    # A file has one type for each column, and that is known only after the last batch.
+    with tempfile.TemporaryFile() as scratch:
+        schemas = []
+        for frame in frames:
+            table = pa.table({str(name): _typed(cells) for name, cells in frame.items()})
+            with pa.ipc.new_stream(scratch, table.schema) as stream:
+                stream.write_table(table)
+            schemas.append(table.schema)
+        schema = pa.schema(map(_common_field, zip(*schemas, strict=True)))
+        scratch.seek(0)
+        with pq.ParquetWriter(file, schema) as writer:
+            for _ in schemas:
+                writer.write_table(pa.ipc.open_stream(scratch).read_all().cast(schema, safe=False))
 
-    tables = (pa.table({str(n): column_of(c) for n, c in frame.items()}) for frame in frames)
-    first = next(tables)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table.cast(first.schema))
+
+def _typed(column: pd.Series) -> pa.Array:
+    """Numbers, truth values and dates keep their type. A mixture becomes text."""
+    if column.dtype not in (object, "category"):
+        return pa.array(column)
+    cells = _values(column)
+    if pd.api.types.infer_dtype(cells) in _OWN_TYPES:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells)
+    return _texts(column) if column.notna().any() else pa.nulls(len(column))
+
+
+def _common_field(fields: tuple[pa.Field, ...]) -> pa.Field:
+    types = {field.type for field in fields} - {pa.null()}
+    if types == {pa.int64(), pa.float64()}:
+        types = {pa.float64()}
+    return fields[0].with_type(types.pop() if len(types) == 1 else pa.large_string())
 
 
 def _excel(frames: Frames, file: IO[bytes]) -> None:
@@ -224,6 +256,7 @@ def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
 _TEXT_FORMATS: dict[str, Callable[[Frames], Iterator[memoryview]]] = {
     ".csv": partial(_csv, separator=","),
     ".tsv": partial(_csv, separator="\t"),
+    ".json": _json_array,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
 }

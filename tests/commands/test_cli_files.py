@@ -79,6 +79,8 @@ def test_each_format_gives_the_clean_result(name, clean, tmp_path):
     assert [found[key] for key in SCORES] == [summary[key] for key in SCORES]
     added = ["prediction", "confidence"]
     labelled = fasttune("predict", folder, data).table
+    if name == "untidy.csv":  # Its row of bare separators is labelled too.
+        labelled = labelled.drop(index=39)
     assert labelled[added].to_numpy().tolist() == predictions[added].to_numpy().tolist()
 
 

@@ -1,13 +1,18 @@
 """The values that the reader finds in files as people save them."""
 
 import gzip
+import io
+import json
+import random
 import zipfile
 
 import pandas as pd
 import pytest
+from tables_read import lines
 
 from fasttune.files.arff import read_arff
 from fasttune.files.reading import read_batches, read_table
+from fasttune.options import on_command_line
 from fasttune.tables.columns import Columns
 
 ARFF = """% a comment
@@ -71,3 +76,102 @@ def test_public_files(shared):
     assert read_arff(shared / "formats/sick.arff").shape == (3772, 30)
     assert read_arff(shared / "formats/scipy-dates.arff").iloc[0, 0] == pd.Timestamp("1999")
     assert len(read_table(shared / "formats/News_Final_sample500.csv")) == 500
+
+
+def test_a_loosely_packed_start_excuses_nothing(save, monkeypatch):
+    monkeypatch.setattr("fasttune.files.opening.SMALL_ARCHIVE_BYTES", 2**21)
+    path = save(
+        gzip.compress(random.Random(0).randbytes(2**18).hex().encode() + b"a" * 2**24), "t.gz"
+    )
+    for reader in read_table, lambda path: next(read_batches(path)):
+        with pytest.raises(ValueError, match="200 times its size"):
+            reader(path)
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.csv", "t.arff"])
+def test_a_record_past_the_limit_is_refused(name, read, monkeypatch):
+    monkeypatch.setattr("fasttune.files.opening.MAX_LINE_CHARACTERS", 1000)
+    with pytest.raises(ValueError, match="limit of 1,000 characters"):
+        read('{"text": "%s"}\n' % ("a" * 1001), name)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "1.5,'a b',?,no,{2}",
+        "{0 1.5, 1 'a b'}, {0.5}",
+        "1.5 'a b',?\tno",
+        "1.5,'a b',?,no,",
+        "1.5,'a\\u0020b',?,no% a comment",
+        "1.5,\"a\\040b\",?,'no'%, a comment",
+        "{ 0,1.5 1 'a b' }",
+    ],
+)
+def test_arff_rows_that_weka_reads(row, read):
+    table = read(ARFF + row, "t.arff")
+    assert lines(table)[1] == [1.5, "a b", None, "no"]
+    assert ("weights" in "".join(table.notes)) == (", {" in row or ",{" in row)
+
+
+@pytest.mark.parametrize(
+    ("declared", "cell", "value"),
+    [
+        ("integer[1,10]", "3", 3),
+        ("numeric {0.5}", "NaN", None),
+        ("{a b}% a comment", "b", "b"),
+        ("{50%,100%,} {2}", "50%", "50%"),
+        ("date \"EEEE d MMMM y 'at' H:m\"", "'Thursday 1 February 2024 at 0:0'", "2024-02-01"),
+    ],
+)
+def test_arff_attributes_that_weka_reads(declared, cell, value, read):
+    [found] = lines(read(f"@relation r\n@attribute'x' {declared}\n@data\n{cell}\n", "t"))[1]
+    assert found == (pd.Timestamp(value) if "date" in declared else value)
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.json"])
+def test_one_record_is_not_unwrapped(name, read):
+    table = read('{"text": "a", "label": "b", "spans": [{"start": 1}, {"start": 2}]}\n', name)
+    assert lines(table) == [["text", "label", "spans"], ["a", "b", [{"start": 1}, {"start": 2}]]]
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table", "list"])
+def test_json_as_pandas_lays_it_out(orient, read):
+    frame = pd.DataFrame({"text": ["a", "b"], "label": [1, 2]})
+    content = (
+        json.dumps(frame.to_dict("list")) if orient == "list" else frame.to_json(orient=orient)
+    )
+    assert read(content, "t.json").frame[list(frame)].to_dict("list") == frame.to_dict("list")
+
+
+def test_an_empty_record_is_kept_only_when_predicting(read):
+    content = '{"text": "a"}\n{}\n{"text": "b"}\n'
+    assert list(read(content, "t.jsonl").frame.index) == [1, 3]
+    assert lines(read(content, "t.jsonl", predicting=True)) == [["text"], ["a"], [None], ["b"]]
+
+
+def archive_of(names):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, "a text")
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("stored", ["cafe\u0301".encode(), "café".encode("cp437")])
+def test_documents_go_by_their_names_in_any_zip(stored, read):
+    stand_in = "x" * len(stored)
+    content = archive_of([f"{stand_in}/1.txt", "z/2.txt"]).replace(stand_in.encode(), stored)
+    assert read(content, "t.zip").frame["label"].to_dict() == {"café/1.txt": "café", "z/2.txt": "z"}
+
+
+def test_deflate64_is_refused_by_name(read):
+    content = bytearray(archive_of(["t.csv"]))
+    content[8] = content[content.index(b"PK\x01\x02") + 10] = 9
+    with pytest.raises(ValueError, match=r"Deflate64.*unpack it"):
+        read(content, "t.zip")
+
+
+def test_a_refusal_names_the_argument_or_the_flag(read):
+    with pytest.raises(ValueError, match="encoding="):
+        read(b"text\ncaf\xe9\n")
+    with on_command_line.set(True), pytest.raises(ValueError, match="--encoding"):
+        read(b"text\ncaf\xe9\n")

@@ -6,7 +6,9 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from tables_read import lines
 
+from fasttune.files.reading import read_table
 from fasttune.files.writing import write_table
 
 TEXTS = ["plain", "", 'a, "b"\r\nc\td', "é😀\u2028\\\x01", "NA", "-1.5"]
@@ -55,3 +57,19 @@ def test_excel_never_cuts_a_text(text, tmp_path):
     with pytest.raises(ValueError, match="32,767"):
         write_table(pd.DataFrame({"text": [text]}), tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.json", "t.jsonl", "t.xlsx"])
+@pytest.mark.parametrize("dtype", [None, object, "category"])
+def test_integers_and_truth_values_keep_their_type(dtype, name, tmp_path):
+    frame = pd.DataFrame({"n": [1, 0, 7], "b": [True, False, True], "code": ["1", "0", "007"]})
+    given = frame.astype(dtype) if dtype else frame
+    write_table([given[:1], given[1:]], tmp_path / name)
+    found = lines(read_table(tmp_path / name))[1:]
+    assert found == frame.to_numpy().tolist() and {*map(type, found[0])} == {int, bool, str}
+
+
+def test_parquet_takes_a_type_that_holds_every_batch(tmp_path):
+    rows = [[1, None, 1, True], [None, 2, 2.5, "x"]]
+    write_table([pd.DataFrame([row], dtype=object) for row in rows], tmp_path / "t.parquet")
+    assert lines(read_table(tmp_path / "t.parquet"))[1:] == [[1, None, 1, "true"], rows[1]]
