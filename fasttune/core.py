@@ -7,6 +7,9 @@
 Conventional and fast tuning stand on the same primitives and the same threads. They differ only in
 where the loops over K, B and T are: outside `apply_knn`, or inside `classify`.
 
+The work is divided as in the paper: `related` finds documents, and `bm25` matches their words. The
+last section divides it another way, which changes no prediction but does change the speed-up.
+
 A pair (d2, σ) is held as one integer, its `rank_key`, which is larger for the nearer neighbour.
 """
 
@@ -38,34 +41,33 @@ class Tuned(NamedTuple):
 
 
 @allocating_kernel
-def related(d: Query, D_train: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-    """R_d: the rows of the training documents that share a word with d. A: what they share.
-
-    For the words that one document holds equally often, A sums c(w, d) · idf(w). Noting this on the
-    way through the index spares `bm25` from matching the words again.
-    """
+def related(d: Query, D_train: TrainingSet) -> np.ndarray:
+    """R_d: the rows of the training documents that share a word with d."""
     is_related = np.zeros(len(D_train.categories), np.uint8)
-    A = np.zeros(len(D_train.group_counts))
-    for i, w in enumerate(d.terms):
-        weight = d.counts[i] * D_train.idf[w]
+    for w in d.terms:
         for entry in range(D_train.posting_starts[w], D_train.posting_starts[w + 1]):
             is_related[D_train.posting_rows[entry]] = 1
-            A[D_train.posting_groups[entry]] += weight
-    R_d, size = np.empty(len(is_related), np.uint32), 0
+    return _marked(is_related)
+
+
+@allocating_kernel
+def _marked(is_related: np.ndarray) -> np.ndarray:
+    rows, size = np.empty(len(is_related), np.uint32), 0
     for row in range(len(is_related)):
-        R_d[size] = row  # Written always and kept only if related, which is faster than an `if`.
+        rows[size] = row  # Written always and kept only if related, which is faster than an `if`.
         size += is_related[row]
-    return R_d[:size], A
+    return rows[:size]
 
 
 @inlined
-def bm25(A: np.ndarray, d2: int, D_train: TrainingSet, k: float, b: float) -> np.float32:
-    """σ: equation 2 between d and d2, as (k + 1) · Σ A · v / (v + x) over the counts v in d2."""
-    x = damping(k, b, D_train.relative_lengths[d2])
+def bm25(d: Query, d2: int, D_train: TrainingSet, k: float, b: float) -> np.float32:
+    """σ: equation 2, summed over the words of d2. A word that d lacks adds nothing."""
+    x = damping(k, b, D_train.relative_lengths[d2])  # k · (1 − b + b · |d2| ÷ avgdl)
     total = 0.0
-    for group in range(D_train.group_starts[d2], D_train.group_starts[d2 + 1]):
-        total += share(D_train.group_counts[group], A[group], x)
-    return finish(total, k)
+    for entry in range(D_train.starts[d2], D_train.starts[d2 + 1]):
+        w, count = D_train.terms[entry], D_train.counts[entry]
+        total += d.counts[w] * D_train.idf[w] * count / (count + x)
+    return finish(total, k)  # times k + 1, and rounded
 
 
 @allocating_kernel
@@ -123,18 +125,22 @@ def apply_knn(task: Task, k: float, b: float, t: int, threads: Threads) -> np.nd
 def _classify_rows(
     start: int, end: int, task: Task, k: float, b: float, t: int, P: np.ndarray
 ) -> None:
+    d = query(task.D_valid, start)
     for row in range(start, end):
-        d = query(task.D_valid, row)
-        P[row] = classify(d, task.D_train, k, b, t)
+        d = query(task.D_valid, row, d)
+        if task.match_in_related:
+            P[row] = classify_matched(d, task.D_train, k, b, t)
+        else:
+            P[row] = classify(d, task.D_train, k, b, t)
 
 
 @allocating_kernel
 def classify(d: Query, D_train: TrainingSet, k: float, b: float, t: int) -> int:
     """Algorithm 2. c: the category of d at one setting."""
-    R_d, A = related(d, D_train)
+    R_d = related(d, D_train)
     S = np.empty(len(R_d), np.int64)
     for i, d2 in enumerate(R_d):
-        S[i] = rank_key(bm25(A, d2, D_train, k, b), d2)
+        S[i] = rank_key(bm25(d, d2, D_train, k, b), d2)
     return vote(top(S, t), D_train)
 
 
@@ -163,9 +169,13 @@ def fast_apply_knn(
 
 @allocating_kernel
 def _fast_classify_rows(start: int, end: int, task: Task, sets: tuple, Omega: np.ndarray) -> None:
+    d = query(task.D_valid, start)
     for row in range(start, end):
-        d = query(task.D_valid, row)
-        Z = fast_classify(d, task.D_train, *sets)
+        d = query(task.D_valid, row, d)
+        if task.match_in_related:
+            Z = fast_classify_matched(d, task.D_train, *sets)
+        else:
+            Z = fast_classify(d, task.D_train, *sets)
         for k, b, t in np.ndindex(Z.shape):
             Omega[k, b, t, row] = Z[k, b, t]
 
@@ -175,18 +185,23 @@ def fast_classify(
     d: Query, D_train: TrainingSet, K: np.ndarray, B: np.ndarray, T: np.ndarray
 ) -> np.ndarray:
     """Algorithm 5. Z: the category of d at every setting. Here k, b and t count places."""
-    R_d, A = related(d, D_train)
+    R_d = related(d, D_train)
     Q = np.empty((len(K), len(B), len(R_d)), np.int64)
     for i, d2 in enumerate(R_d):
         for k in range(len(K)):
             for b in range(len(B)):
-                Q[k, b, i] = rank_key(bm25(A, d2, D_train, K[k], B[b]), d2)
-    Z, most = np.empty((len(K), len(B), len(T)), np.int32), T.max()
-    for k in range(len(K)):
-        for b in range(len(B)):
-            S = top(Q[k, b], most)  # One sort for each (k, b), as section 4.2 says.
-            for t in range(len(T)):
-                Z[k, b, t] = vote(S[: T[t]], D_train)
+                Q[k, b, i] = rank_key(bm25(d, d2, D_train, K[k], B[b]), d2)
+    return votes_from(Q, T, D_train)
+
+
+@allocating_kernel
+def votes_from(Q: np.ndarray, T: np.ndarray, D_train: TrainingSet) -> np.ndarray:
+    """The second half of Algorithm 5, from its line 9."""
+    Z, most = np.empty((*Q.shape[:2], len(T)), np.int32), T.max()
+    for k, b in np.ndindex(Q.shape[:2]):
+        S = top(Q[k, b], most)  # One sort for each (k, b), as section 4.2 says.
+        for t in range(len(T)):
+            Z[k, b, t] = vote(S[: T[t]], D_train)
     return Z
 
 
@@ -260,17 +275,92 @@ def fast_random_search(task: Task, Y: Sequence[Setting], n_threads: int = 1) -> 
 
 @allocating_kernel
 def _classify_rows_at_each(start: int, end: int, task: Task, Y: tuple, Omega: np.ndarray) -> None:
-    K, B, T = Y
+    d = query(task.D_valid, start)
     for row in range(start, end):
-        d = query(task.D_valid, row)
-        R_d, A = related(d, task.D_train)
-        Q = np.empty((len(K), len(R_d)), np.int64)
-        for i, d2 in enumerate(R_d):
-            for y in range(len(K)):
-                Q[y, i] = rank_key(bm25(A, d2, task.D_train, K[y], B[y]), d2)
+        d = query(task.D_valid, row, d)
+        if task.match_in_related:
+            Q = _pairs_matched(d, task.D_train, Y[0], Y[1])
+        else:
+            Q = _pairs(d, task.D_train, Y[0], Y[1])
+        for y, t in enumerate(Y[2]):
+            Omega[y, row] = vote(top(Q[y], t), task.D_train)
+
+
+@allocating_kernel
+def _pairs(d: Query, D_train: TrainingSet, K: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """Q for a list of settings, whose y-th has K[y] and B[y]."""
+    R_d = related(d, D_train)
+    Q = np.empty((len(K), len(R_d)), np.int64)
+    for i, d2 in enumerate(R_d):
         for y in range(len(K)):
-            Omega[y, row] = vote(top(Q[y], T[y]), task.D_train)
+            Q[y, i] = rank_key(bm25(d, d2, D_train, K[y], B[y]), d2)
+    return Q
 
 
 def _as_arrays(K: Sequence, B: Sequence, T: Sequence) -> tuple[np.ndarray, ...]:
     return np.array(K, np.float64), np.array(B, np.float64), np.array(T, np.int64)
+
+
+# Not in the paper: the words are matched in `related` ---------------------------------------------
+#
+# Which words two documents share depends on no hyperparameter, so `related` can note them on its
+# way through the index. Both tunings then get faster. Fast Tuning gains more, because a larger part
+# of the work now lies in the step that it shares. Ask for it by a task's `match_in_related`.
+
+
+@allocating_kernel
+def related_and_matched(d: Query, D_train: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """R_d, and A: the sum of c(w, d) · idf(w) over words that one document holds equally often."""
+    is_related = np.zeros(len(D_train.categories), np.uint8)
+    A = np.zeros(len(D_train.group_counts))
+    for w in d.terms:
+        weight = d.counts[w] * D_train.idf[w]
+        for entry in range(D_train.posting_starts[w], D_train.posting_starts[w + 1]):
+            is_related[D_train.posting_rows[entry]] = 1
+            A[D_train.posting_groups[entry]] += weight
+    return _marked(is_related), A
+
+
+@inlined
+def bm25_of_matched(A: np.ndarray, d2: int, D_train: TrainingSet, k: float, b: float) -> np.float32:
+    """The same σ as (k + 1) · Σ A · v / (v + x): a term for each count v in d2, not each word."""
+    x = damping(k, b, D_train.relative_lengths[d2])
+    total = 0.0
+    for group in range(D_train.group_starts[d2], D_train.group_starts[d2 + 1]):
+        total += share(D_train.group_counts[group], A[group], x)
+    return finish(total, k)
+
+
+@allocating_kernel
+def classify_matched(d: Query, D_train: TrainingSet, k: float, b: float, t: int) -> int:
+    """Algorithm 2, divided this way."""
+    R_d, A = related_and_matched(d, D_train)
+    S = np.empty(len(R_d), np.int64)
+    for i, d2 in enumerate(R_d):
+        S[i] = rank_key(bm25_of_matched(A, d2, D_train, k, b), d2)
+    return vote(top(S, t), D_train)
+
+
+@allocating_kernel
+def fast_classify_matched(
+    d: Query, D_train: TrainingSet, K: np.ndarray, B: np.ndarray, T: np.ndarray
+) -> np.ndarray:
+    """Algorithm 5, divided this way."""
+    R_d, A = related_and_matched(d, D_train)
+    Q = np.empty((len(K), len(B), len(R_d)), np.int64)
+    for i, d2 in enumerate(R_d):
+        for k in range(len(K)):
+            for b in range(len(B)):
+                Q[k, b, i] = rank_key(bm25_of_matched(A, d2, D_train, K[k], B[b]), d2)
+    return votes_from(Q, T, D_train)
+
+
+@allocating_kernel
+def _pairs_matched(d: Query, D_train: TrainingSet, K: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """Random search's Q, divided this way."""
+    R_d, A = related_and_matched(d, D_train)
+    Q = np.empty((len(K), len(R_d)), np.int64)
+    for i, d2 in enumerate(R_d):
+        for y in range(len(K)):
+            Q[y, i] = rank_key(bm25_of_matched(A, d2, D_train, K[y], B[y]), d2)
+    return Q

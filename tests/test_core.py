@@ -12,6 +12,7 @@ from fasttune.text.preprocessing import STOP_WORDS, preprocess
 from fasttune.text.tasks import Threads, make_tasks, query
 
 K, B, T = [0.0, 0.9, 2.0], [0.0, 0.6, 1.0], [4, 1, 50]
+each_division = pytest.mark.parametrize("matched", [False, True])
 
 
 def corpus(seed):
@@ -31,10 +32,11 @@ def expected(counts, labels, split, k, b, t):
     return reference.votes(found, labels[train], t, "uniform").argmax(axis=1)
 
 
+@each_division
 @pytest.mark.parametrize("seed", range(12))
-def test_both_forms_predict_as_brute_force_does(seed):
+def test_both_forms_predict_as_brute_force_does(seed, matched):
     counts, labels, splits = corpus(seed)
-    task = make_tasks(counts, labels, splits)[0]
+    task = make_tasks(counts, labels, splits)[0]._replace(match_in_related=matched)
     with Threads(1 + seed % 3) as threads:
         Omega = core.fast_apply_knn(task, K, B, T, threads).reshape(27, -1)
         for setting, fast in zip(product(K, B, T), Omega, strict=True):
@@ -48,9 +50,12 @@ def test_related_and_bm25_are_equation_2():
     (train, valid), task = splits[0], make_tasks(counts, labels, splits)[0]
     sigma, shares = reference.similarities(counts[train], counts[valid], 1.2, 0.75, "robertson")
     for row in range(len(valid)):
-        R_d, A = core.related(query(task.D_valid, row), task.D_train)
-        assert R_d.tolist() == np.flatnonzero(shares[row]).tolist()
-        assert [core.bm25(A, d2, task.D_train, 1.2, 0.75) for d2 in R_d] == list(sigma[row, R_d])
+        d, D_train = query(task.D_valid, row), task.D_train
+        R_d, (also, A) = core.related(d, D_train), core.related_and_matched(d, D_train)
+        assert R_d.tolist() == also.tolist() == np.flatnonzero(shares[row]).tolist()
+        assert [core.bm25(d, d2, D_train, 1.2, 0.75) for d2 in R_d] == list(sigma[row, R_d])
+        matched = [core.bm25_of_matched(A, d2, D_train, 1.2, 0.75) for d2 in R_d]
+        assert matched == list(sigma[row, R_d])
 
 
 @pytest.mark.parametrize("tuning", [core.tuning, core.fast_tuning])
@@ -80,8 +85,9 @@ def test_two_steps_see_one_plane_and_one_line_of_the_grid(first_t):
     assert two[1:4] == max(line, key=full.get)
 
 
-def test_random_search_scores_as_the_grid_does():
-    task = make_tasks(*corpus(3))[0]
+@each_division
+def test_random_search_scores_as_the_grid_does(matched):
+    task = make_tasks(*corpus(3))[0]._replace(match_in_related=matched)
     full = core.tuning(task, K, B, T).scores
     Y = list(full)[::-4]
     for search in (core.random_search, core.fast_random_search):

@@ -6,9 +6,11 @@
 import ast
 import json
 import re
+import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fasttune.experiments import DEFAULT_OUT, NOTEBOOKS, PROFILES, PROJECT
@@ -100,9 +102,11 @@ def _execute(source: Path, target: Path, parameters: dict[str, Any]) -> Any:
     # papermill would pass a tuple, a path or a NumPy number as text.
     plain = json.loads(json.dumps(parameters, default=_as_plain))
     config = Config({"KernelManager": {"transport_encryption": "auto"}})  # Else each kernel warns.
+    # It also reads a path as a template.
+    paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (source, target))
     try:
         return papermill.execute_notebook(
-            source, target, plain, progress_bar=False, config=config, coalesce_streams=True
+            *paths, plain, progress_bar=False, config=config, coalesce_streams=True
         )
     except papermill.PapermillExecutionError as error:
         raise ValueError(
@@ -121,8 +125,14 @@ def refresh(notebook: Path) -> None:
     import nbformat
 
     saves = "out" in parameter_names(notebook) and "minutes" in settings(notebook)
-    scratch = PROJECT / "build" / notebook.name
-    executed = _execute(notebook, scratch, {"out": str(PROJECT)} if saves else {})
+    with TemporaryDirectory() as scratch:
+        executed = _execute(
+            notebook, PROJECT / "build" / notebook.name, {"out": scratch} if saves else {}
+        )
+        # The repository keeps each figure's PNG and each table's CSV.
+        tables = (path.with_suffix(".csv") for path in Path(scratch).glob("figures/*.tex"))
+        for path in (*Path(scratch).glob("figures/*.png"), *tables):
+            shutil.copy(path, PROJECT / "figures")
     nbformat.write(_stripped(executed), notebook)
 
 
@@ -144,6 +154,7 @@ def _stripped(notebook: Any) -> Any:
     for count, cell in enumerate((c for c in notebook.cells if c.cell_type == "code"), 1):
         cell.execution_count = count
         for output in cell.outputs:
+            output.get("metadata", {}).pop("fasttune", None)
             if "execution_count" in output:
                 output.execution_count = count
             if output.get("name") == "stderr":

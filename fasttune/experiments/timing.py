@@ -11,8 +11,6 @@ from time import perf_counter
 from joblib import parallel_config
 from locket import lock_file
 
-ENOUGH_SECONDS = 2.0
-
 
 @contextmanager
 def alone(backend: str | None = "threading") -> Iterator[None]:
@@ -26,10 +24,12 @@ def alone(backend: str | None = "threading") -> Iterator[None]:
         yield
 
 
-def timed[Result](call: Callable[[], Result], repeats: int) -> tuple[Result, dict[str, float]]:
-    """The call's result and median time. Repeats stop once they have taken `ENOUGH_SECONDS`."""
+def timed[Result](
+    call: Callable[[], Result], repeats: int, enough: float = 2.0
+) -> tuple[Result, dict[str, float]]:
+    """The call's result and median time. Repeats stop once they have taken `enough` seconds."""
     times: list[float] = []
-    while not times or (len(times) < repeats and sum(times) < ENOUGH_SECONDS):
+    while not times or (len(times) < repeats and sum(times) < enough):
         started = perf_counter()
         result = call()
         times.append(perf_counter() - started)

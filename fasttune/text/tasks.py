@@ -17,6 +17,9 @@ class TrainingSet(NamedTuple):
 
     idf: np.ndarray  # (terms,)
     relative_lengths: np.ndarray  # (rows,) |d| ÷ avgdl
+    starts: np.ndarray  # (rows + 1,)
+    terms: np.ndarray  # (entries,) the words of each document, row by row
+    counts: np.ndarray  # (entries,) c(w, d2)
     group_starts: np.ndarray  # (rows + 1,)
     group_counts: np.ndarray  # (groups,) v, rising within a row
     posting_starts: np.ndarray  # (terms + 1,)
@@ -32,13 +35,14 @@ class ValidationSet(NamedTuple):
     starts: np.ndarray
     terms: np.ndarray
     counts: np.ndarray
+    n_terms: int
 
 
 class Query(NamedTuple):
     """d: one validation document."""
 
-    terms: np.ndarray
-    counts: np.ndarray
+    terms: np.ndarray  # its words
+    counts: np.ndarray  # (all terms,) c(w, d), so that any word is looked up in one step
 
 
 class Task(NamedTuple):
@@ -47,6 +51,7 @@ class Task(NamedTuple):
     D_train: TrainingSet
     D_valid: ValidationSet
     G_valid: np.ndarray
+    match_in_related: bool = False  # True divides the work as the last section of `core` does.
 
 
 def make_tasks(
@@ -76,6 +81,9 @@ def _training_set(documents: Documents, categories: np.ndarray) -> TrainingSet:
     return TrainingSet(
         index.idf,
         index.relative_lengths,
+        documents.starts.astype(np.uint64),
+        documents.terms.astype(np.uint32),
+        documents.counts,
         groups_before[documents.starts].astype(np.uint64),
         documents.counts[opens_group],
         by_term.indptr.astype(np.uint64),
@@ -90,7 +98,8 @@ def _validation_set(documents: Documents) -> ValidationSet:
     if not len(documents.lengths):
         raise ValueError("A validation set is empty.")
     matrix = as_matrix(documents).sorted_indices()
-    return ValidationSet(documents.starts, matrix.indices.astype(np.uint32), matrix.data)
+    terms = matrix.indices.astype(np.uint32)
+    return ValidationSet(documents.starts, terms, matrix.data, matrix.shape[1])
 
 
 def check_sets(K: Sequence, B: Sequence, T: Sequence) -> None:
@@ -103,10 +112,18 @@ def check_sets(K: Sequence, B: Sequence, T: Sequence) -> None:
 
 
 @allocating_kernel
-def query(D_valid: ValidationSet, row: int) -> Query:
-    """One row of the validation set."""
+def query(D_valid: ValidationSet, row: int, last: Query | None = None) -> Query:
+    """One row of the validation set. Given the `last` query, it overwrites that one's array."""
+    if last is None:
+        counts = np.zeros(D_valid.n_terms)
+    else:
+        counts = last.counts
+        for w in last.terms:
+            counts[w] = 0
     start, end = D_valid.starts[row], D_valid.starts[row + 1]
-    return Query(D_valid.terms[start:end], D_valid.counts[start:end])
+    for entry in range(start, end):
+        counts[D_valid.terms[entry]] = D_valid.counts[entry]
+    return Query(D_valid.terms[start:end], counts)
 
 
 class Threads(ThreadPoolExecutor):

@@ -7,14 +7,19 @@ import json
 import os
 import random
 import re
+import shutil
 import socket
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
+import pandas as pd
 import papermill
 import pytest
 from jupyter_client import KernelManager
+from jupyter_server.services.contents.filemanager import FileContentsManager
+from traitlets.config.loader import PyFileConfigLoader
 
 from fasttune.experiments.runner import find_notebooks, reproduce, settings, short_name
 
@@ -26,7 +31,7 @@ def drawn_sets(notebook):
     """Each parameter goes through its choices in an order of its own, so no two sets are alike."""
     rng, own = random.Random(short_name(notebook)), settings(notebook)
     orders = {name: rng.sample(each, len(each)) for name, each in own.get("choices", {}).items()}
-    for turn in range(N_SETS if orders else 1):
+    for turn in range(min(N_SETS, max(map(len, orders.values()), default=1))):
         yield own["tiny"] | {name: order[turn % len(order)] for name, order in orders.items()}
 
 
@@ -68,7 +73,8 @@ class SharedKernel(KernelManager):
 @pytest.fixture(scope="module")
 def kernel(environment, tmp_path_factory):
     shared = SharedKernel(transport_encryption="auto")
-    shared.start_kernel(env=environment, cwd=tmp_path_factory.mktemp("kernel"))
+    shared.folder = tmp_path_factory.mktemp("kernel")
+    shared.start_kernel(env=environment, cwd=shared.folder)
     yield shared
     shared.close_client()
     shared.shutdown_kernel(now=True)
@@ -127,3 +133,39 @@ def test_runs_with_drawn_parameters(run, notebook, parameters):
 def test_invalid_parameters_are_refused(run, notebook, parameters, words):
     with pytest.raises(ValueError, match=f"(?s)stopped with ValueError: .*{re.escape(words)}"):
         run(notebook, settings(notebook)["tiny"] | parameters)
+
+
+def test_other_sizes_fill_the_tables_with_no_download(run, tmp_path):
+    given = {"profile": "paper", "measure": False, "sizes": [100, 300], "K": [1], "repeats": 1}
+    executed = run(find_notebooks(["experiment-1"])[0], given)
+    assert "leads stand in" in executed.read_text(encoding="utf-8")
+    for name in ("table-02", "table-08"):
+        table = pd.read_csv(tmp_path / f"figures/{name}.csv")
+        assert table["size"].tolist() == ["100", "300", "average"] * 2
+        assert table["Measured here / SU"].gt(0).all()
+
+
+def test_a_corpus_of_ones_own_leaves_latex_pdf_and_csv(run, kernel, tmp_path):
+    texts = [f"word{n % 3} word{n % 7} word{n} and more words" for n in range(90)]
+    corpus = pd.DataFrame({"text": texts, "label": [n % 3 for n in range(90)]})
+    corpus.to_csv(kernel.folder / "=my_$a^^b$.csv", index=False)
+    given = {"corpus": "=my_$a^^b$.csv", "K": [1], "repeats": 1}
+    run(find_notebooks(["experiment-1"])[0], given)
+    names = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert {"figure-03.pdf", "figure-03.csv", "table-08.tex", "table-08.csv"} <= names
+    assert r"=my\_\$a" in (tmp_path / "figures/table-08.tex").read_text(encoding="utf-8")
+    assert pd.read_csv(tmp_path / "figures/table-08.csv")["corpus"].str.startswith("'=my").all()
+    drawn = pd.read_csv(tmp_path / "figures/figure-03.csv")
+    assert drawn.loc[drawn["panel"].str.endswith("measured here"), "x"].max() == 90
+
+
+def test_saving_in_jupyterlab_keeps_the_kernels_metadata(tmp_path):
+    committed = find_notebooks(["experiment-1"])[0]
+    path = Path(shutil.copy(committed, tmp_path))
+    config = PyFileConfigLoader("jupyter_server_config.py", str(committed.parent)).load_config()
+    contents = FileContentsManager(root_dir=str(tmp_path), config=config)
+    model = contents.get(path.name)
+    model["content"].metadata.language_info.version = "4.0.0"
+    model["content"].metadata.kernelspec.display_name = "Another Python"
+    contents.save(model, path.name)
+    assert path.read_bytes() == committed.read_bytes()

@@ -1,6 +1,9 @@
+from itertools import batched
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.utils import Bunch
 
 from fasttune import core
@@ -15,7 +18,7 @@ from fasttune.files.datasets import read_news_popularity
 from fasttune.text.tasks import make_tasks
 
 GRID = [0.5, 1.5], [0.0, 1.0], [1, 5, 9]
-SMALL = Design("quick", repeats=1)
+SMALL = Design("quick", repeats=1, time_limit=100)
 
 
 def test_the_published_rows_give_tables_3_and_4():
@@ -77,6 +80,8 @@ def test_the_paper_profile_has_every_published_trial():
     [
         (lambda: Design("slow"), "profile"),
         (lambda: Design(short_documents="news"), "news-popularity"),
+        (lambda: Design(short_documents="bbc"), "two of"),
+        (lambda: Design(seed=True), "seed"),
         (lambda: Design(threads=0), "threads"),
         (lambda: SMALL.experiment_1("[100, 200]"), "-y"),
         (lambda: SMALL.experiment_1({"ag-news": 100}), "ag-news"),
@@ -111,7 +116,7 @@ def test_one_parameter_switches_to_news_popularity(shared, monkeypatch, tmp_path
         *read_news_popularity(shared / "formats/News_Final_sample500.csv"), strict=True
     )
     monkeypatch.setattr(samples, "load_dataset", lambda name: Bunch(data=texts, target=topics))
-    monkeypatch.setattr(samples, "corpus", samples.corpus.__wrapped__)
+    monkeypatch.setattr(samples, "_counted", samples._counted.__wrapped__)
     assert 15 < samples.corpus("news-popularity")[0].sum() / 500 < 25
     trials = Design(short_documents="news-popularity", repeats=1).experiment_5(500)
     rows = timing_rows(Store(True, tmp_path), trials)
@@ -167,15 +172,163 @@ def test_the_predicted_gain_is_the_last_line_of_table_7():
     assert line.iloc[0, 4:].tolist() == [slow / (slow - gain), slow / (5 + 6 * 10.5), 3]
 
 
-def test_held_out_choices_are_those_of_the_algorithms_and_ignore_held_out_rows():
-    rows = held_out.full_grid_or_two_steps("bbc-leads", 200, 100, *GRID, 3, [7])
-    (task,) = make_tasks(*samples.draw_sample("bbc-leads", 200, 7))
-    chosen = [core.tuning(task, *GRID), core.two_step_tuning(task, *GRID, first_t=3)]
-    counts, labels, ((train, _),) = samples.draw_sample("bbc-leads", 200, 7, held_out=100)
-    (test,) = make_tasks(counts, labels, [(train, np.arange(200, 300))])
-    for row, (f, k, b, t, _) in zip(rows, chosen, strict=False):
-        assert (row["validation_f1"], row["best_k"], row["best_b"], row["best_t"]) == (f, k, b, t)
-        assert row["held_out_f1"] == core.tuning(test, [k], [b], [t]).f
+def test_held_out_choices_are_those_of_the_algorithms_for_every_first_t():
+    rows = held_out.full_grid_or_two_steps("bbc-leads", 200, 100, *GRID, [7], parts=2)
+    among = samples.disjoint_parts("bbc-leads", 2, 7)[1]
+    counts, labels, splits = samples.draw_sample("bbc-leads", 200, 15, held_out=100, among=among)
+    task, test = make_tasks(counts, labels, [*splits, (splits[0][0], np.arange(200, 300))])
+    chosen = [core.tuning(task, *GRID), core.tuning(task, *held_out.UNTUNED)]
+    chosen += [core.two_step_tuning(task, *GRID, first_t=t) for t in GRID[2]]
+    right = [(f, core.tuning(test, [k], [b], [t]).f) for f, k, b, t, _ in chosen]
+    found = rows[rows["part"] == 1]
+    assert found["first_t"].dropna().tolist() == GRID[2]
+    np.testing.assert_allclose(found[["validation_f1", "held_out_f1"]], right, atol=1e-8)
+
+
+def test_no_document_serves_two_parts(monkeypatch):
+    numbered = sparse.csr_array(np.ones((100, 1))), np.arange(100)
+    monkeypatch.setattr(samples, "corpus", lambda dataset: numbered)
+    seen = []
+    held_out._by_part(
+        lambda sample, seed: seen.append(set(sample.labels)) or held_out_choice(sample),
+        "any", 15, 5, [0, 1], parts=4,
+    )  # fmt: skip
+    parts = [first | second for first, second in batched(seen, 2, strict=True)]
+    assert [len(sample) for sample in seen] == [20] * 8
+    assert len(set().union(*parts)) == sum(map(len, parts))
+
+
+def held_out_choice(sample):
+    found = {"params": [{"k1": 1, "b": 1, "n_neighbors": 1}], "split1_test_score": [0]}
+    return [({"method": "any"}, (0, 1, 1, 1, {}), Bunch(cv_results_=found))]
+
+
+def test_a_lead_has_an_interval_over_the_parts():
+    rows = pd.DataFrame({"part": [0, 1, 2] * 2, "method": [*"aaabbb"], "corpus": "c", "x": 1})
+    rows["validation_f1"] = rows["held_out_f1"] = [0.81, 0.72, 0.93, 0.8, 0.7, 0.9]
+    assert tables.advantage(rows, "a", "b", ["corpus"]).iloc[0].tolist() == [2, 2.48] * 2
+
+
+def test_only_sizes_that_fit_into_a_part_are_resampled():
+    design = Design("paper")
+    fitted = [(t.case["size"], t.case["held_out"]) for t in design.resampled(design.experiment_5())]
+    assert fitted == [(500, 766), (1000, 266)]
+    grids = design.resampled(design.spanning_grids())
+    assert {(t.case["dataset"], t.case["size"]) for t in grids} == {("bbc", 296), ("ag-news", 1000)}
+
+
+@pytest.mark.parametrize(
+    ("power", "words"),
+    [(2, "the square"), (1.65, "power 1.65"), (1.15, "power 1.15"), (1, "proportion")],
+)
+def test_growth_is_called_square_only_where_it_is(power, words):
+    times = published_times("1")
+    times["Conventional"] = 3.0 * times["x"] ** power
+    (exponent,) = tables.exponents(times)["Conventional"].round(9).unique()
+    assert words in tables.growth(exponent)
+    assert ("square" in tables.growth(exponent)) == (power == 2)
+
+
+def test_a_long_conventional_run_is_scaled_up_from_a_part_and_labelled(tmp_path, monkeypatch):
+    def a_second_a_setting(call, repeats, enough=None):
+        found = call()
+        return found, {"seconds": len(getattr(found, "scores", "1")), "runs": 1}
+
+    monkeypatch.setattr(timings, "timed", a_second_a_setting)
+    trials = Design("quick", corpus="bbc-leads", time_limit=55).experiment_1(30)
+    times = results.as_times(timing_rows(Store(True, tmp_path), trials))
+    assert times[["Conventional", "timed"]].iloc[0].tolist() == [1000, 0.05]
+    assert "In 1 of 1 trials" in tables.estimates(times)
+    assert (
+        tables.time_table(times, None, "size").iloc[0]["Measured here", "Conventional: timed (%)"]
+        == 5
+    )
+
+
+def test_the_stored_estimates_agree_with_the_runs_in_full():
+    design, study = Design("paper"), results.STUDIES[timings.time_algorithms]
+    pairs = design.experiment_1(1000), design.experiment_3(1000, 10)
+    full, estimated = (
+        study.stored([t.case for t in trials]).query("method == 'Conventional'") for trials in pairs
+    )
+    assert estimated["timed"].min() < 0.1 < full["timed"].min()
+    np.testing.assert_allclose(estimated["seconds"], full["seconds"], rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "measure", "sizes", "short", "words"),
+    [
+        ({}, False, None, "ag-news", ""),
+        ({}, False, [100, 300], "bbc-leads", "leads stand in"),
+        ({}, True, None, "ag-news", "downloaded now"),
+        ({"short_documents": "ag-news"}, False, [100, 300], "ag-news", "downloaded now"),
+    ],
+)
+def test_no_download_starts_unannounced(options, measure, sizes, short, words, monkeypatch, capsys):
+    def load_dataset(name, download=True):
+        if not download:
+            raise FileNotFoundError
+        print("DOWNLOAD")
+
+    monkeypatch.setattr(results, "load_dataset", load_dataset)
+    design = Design("paper", **options)
+    design = results.with_data_at_hand(design, Store(measure), design.experiment_1(sizes))
+    before, downloaded, _ = capsys.readouterr().out.partition("DOWNLOAD")
+    assert design.datasets["short"] == short
+    assert words in before
+    assert bool(downloaded) == ("downloaded" in words)
+
+
+def own_corpus(path, rows=120, word="word", **changes):
+    texts = [f"{word}a{n % 3} {word}b{n % 7} {word}{n} and {word}s" for n in range(rows)]
+    frame = pd.DataFrame({"Message": texts, "Topic": [f"t{n % 3}" for n in range(rows)]})
+    frame.assign(**changes).to_csv(path, sep=";", index=False)
+    return path
+
+
+def test_a_corpus_of_ones_own_shrinks_the_sizes_and_is_measured_again_when_edited(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+
+    def f1():
+        trials = Design("paper", repeats=1, corpus="my.csv").experiment_4(None, *GRID)
+        assert [trial.x for trial in trials] == list(range(12, 121, 12))
+        rows = timing_rows(Store(True, "out"), trials[-1:])
+        assert set(rows["corpus"]) == {"my.csv"}
+        return rows["f1"].max()
+
+    own_corpus(tmp_path / "my.csv")
+    assert f1() > 0.9
+    own_corpus(tmp_path / "my.csv", Topic=np.random.default_rng(0).choice([*"abc"], 120))
+    assert f1() < 0.6
+    assert str(tmp_path) not in (tmp_path / "out/data/results/paper-search-times.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"rows": 20}, "need 60"),
+        ({"word": "слово"}, "not ASCII"),
+        ({"Topic": "one"}, "hold classes"),
+    ],
+)
+def test_an_unfit_corpus_is_refused(tmp_path, options, words):
+    with pytest.raises(ValueError, match=words):
+        str(Design(corpus=own_corpus(tmp_path / "my.csv", **options), label="topic"))
+
+
+def test_fresh_measurements_on_ag_news_give_the_stored_scores(shared, monkeypatch, tmp_path):
+    monkeypatch.setenv("FASTTUNE_DATA", str(shared / "data"))
+    design = Design("paper")
+    trials = [design.experiment_1()[12], design.experiment_5()[0]]
+    assert {trial.case["dataset"] for trial in trials} == {"ag-news"}
+    fresh = timing_rows(Store(True, tmp_path), trials)
+    assert results.same_scores(
+        fresh, timing_rows(Store(), trials), results.matched_rows(Store(), trials)
+    )
+    assert results.same_scores(fresh, results.matched_rows(Store(True, tmp_path), trials))
+    assert fresh["f1"].between(0.5, 0.95).sum() >= 4
 
 
 def test_the_memory_of_compiled_code_is_seen():

@@ -35,7 +35,7 @@ def examine(sample: Sample, row: int, K: np.ndarray, B: np.ndarray, t: int) -> E
     """One validation document against its related documents, leaving out words of negative idf."""
     (task,) = make_tasks(*sample)
     train = task.D_train._replace(idf=task.D_train.idf.clip(min=1e-9))
-    rows, A = core.related(query(task.D_valid, row), train)
+    rows, A = core.related_and_matched(query(task.D_valid, row), train)
     k, b = (axis.ravel() for axis in np.meshgrid(K, B))
     x = damping(k, b, train.relative_lengths[rows, None])
     f = np.empty_like(x)

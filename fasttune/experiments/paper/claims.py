@@ -1,11 +1,12 @@
 """The paper's claims as tests on a table of times. The paper's own rows pass every one."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fasttune.experiments.exhibits import listed
 from fasttune.experiments.paper.tables import speed_up, time_reduction
 
 
@@ -21,17 +22,21 @@ class Claim(NamedTuple):
 
 def _worst_line(times: pd.DataFrame) -> float:
     parts = [times[times["experiment"] == part] for part in ("2-1", "2-2")]
-    return min(p["x"].corr(p[m]) ** 2 for p in parts for m in ("Conventional", "Fast Tuning"))
+    return min(
+        p["x"].corr(p[m], min_periods=3) ** 2
+        for p in parts
+        for m in ("Conventional", "Fast Tuning")
+    )
 
 
 def _growth_with_t(times: pd.DataFrame) -> float:
     seconds = times.loc[times["experiment"] == "2-3", "Fast Tuning"]
-    return seconds.iloc[-1] / seconds.iloc[0]
+    return seconds.iloc[-1] / seconds.iloc[0] if len(seconds) > 1 else np.nan
 
 
 def _long_over_short(times: pd.DataFrame) -> float:
     means = speed_up(times).groupby(times["documents"]).mean()
-    return means["long"] / means["short"]
+    return means.get("long", np.nan) / means.get("short", np.nan)
 
 
 TEN_TIMES = Claim(
@@ -45,7 +50,7 @@ FLAT_IN_T = Claim("Flat in |T|", "time at largest ÷ smallest |T| ≤ 1.5", _gro
 GROWS_WITH_GRID = Claim(
     "SU grows linearly with the grid's side",
     "correlation ≥ 0.95",
-    lambda times: speed_up(times).corr(times["x"]),
+    lambda times: speed_up(times).corr(times["x"], min_periods=3),
     (0.95, np.inf),
 )
 GREATER_WHEN_LONG = Claim(
@@ -63,16 +68,46 @@ BEATS_TWO_STEPS = Claim(
 )
 
 
-def verdicts(claims: list[Claim], ours: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    """For each claim and corpus: the statistic in the paper and here, and whether it held."""
-    lines = []
+def verdicts(
+    claims: list[Claim],
+    ours: pd.DataFrame,
+    published: pd.DataFrame,
+    matched: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """For each claim and corpus: the statistic in the paper and here, and whether it held.
+
+    `matched` adds the same for the times with the words matched in `related`.
+    """
+    lines, kinds = [], ours["documents"].unique().tolist()
     for claim in claims:
-        kinds = ours["documents"].unique().tolist()
         for chosen in [[kind] for kind in kinds] if claim.for_each_corpus else [kinds]:
-            here, there = (times[times["documents"].isin(chosen)] for times in (ours, published))
-            value, (low, high) = claim.statistic(here), claim.limits
-            held = "too few trials" if np.isnan(value) else "yes" if low <= value <= high else "no"
-            corpus = ", ".join(here["corpus"].unique())
-            lines.append((claim.statement, claim.test, corpus, claim.statistic(there), value, held))
-    columns = ["claim", "test", "corpus", "published", "measured here", "held"]
-    return pd.DataFrame(lines, columns=columns).set_index(columns[:3]).round(2)
+            here = _of(chosen, ours)
+            line = {"claim": claim.statement, "test": claim.test}
+            line["corpus"] = ", ".join(here["corpus"].unique())
+            values = {"published": claim.statistic(_of(chosen, published))}
+            values |= _tested(claim, here, "measured here", "held")
+            if matched is not None:
+                values |= _tested(claim, _of(chosen, matched), "matched in related", "held there")
+            lines.append(line | values)
+    return pd.DataFrame(lines).set_index(["claim", "test", "corpus"]).round(2)
+
+
+def _of(kinds: list[str], times: pd.DataFrame) -> pd.DataFrame:
+    return times[times["documents"].isin(kinds)]
+
+
+def _tested(claim: Claim, times: pd.DataFrame, name: str, verdict: str) -> dict[str, Any]:
+    value, (low, high) = claim.statistic(times), claim.limits
+    held = "too few trials" if np.isnan(value) else "yes" if low <= value <= high else "no"
+    return {name: value, verdict: held}
+
+
+def in_words(verdicts: pd.DataFrame, column: str = "held") -> str:
+    """A sentence for each claim of a table of `verdicts`."""
+    words = {"yes": "held on", "no": "did not hold on", "too few trials": "cannot be tested on"}
+    sentences = []
+    for claim, lines in verdicts.reset_index().groupby("claim", sort=False):
+        outcomes = lines.groupby(column, sort=False)["corpus"]
+        found = ", and ".join(f"{words[held]} {listed(corpora)}" for held, corpora in outcomes)
+        sentences.append(f"“{claim}” {found}.")
+    return " ".join(sentences)

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from fasttune import core
-from fasttune.core import bm25, related, top, vote
+from fasttune.compiling import allocating_kernel
 from fasttune.experiments.paper.design import KEYS
-from fasttune.experiments.paper.samples import draw_sample
+from fasttune.experiments.paper.samples import Corpus, draw_sample
 from fasttune.experiments.timing import alone, timed
 from fasttune.text.similarity import rank_key
-from fasttune.text.tasks import Task, make_tasks, query
+from fasttune.text.tasks import Task, TrainingSet, make_tasks, query
 
 _PRIMITIVES = ("related", "bm25", "top", "vote")
-_VOTES = 200  # One vote is too short to show beside the other steps.
+_MOST_QUERIES = 200  # The costs are averages over this many validation documents.
+_VOTES = 50  # One vote is too short to show beside a sort.
 
 
 def count_calls(tuning: Callable[..., core.Tuned], task: Task, *sets: list) -> dict[str, int]:
@@ -46,7 +46,7 @@ def count_calls(tuning: Callable[..., core.Tuned], task: Task, *sets: list) -> d
 def table_7(task: Task, K: list, B: list, T: list) -> pd.DataFrame:
     """The paper's formulas, their values on this task, and the counted calls."""
     rows = range(len(task.G_valid))
-    pairs = sum(len(core.related(query(task.D_valid, row), task.D_train)[0]) for row in rows)
+    pairs = sum(len(core.related(query(task.D_valid, row), task.D_train)) for row in rows)
     points, settings, delta = len(K) * len(B), len(K) * len(B) * len(T), len(rows)
     jobs, all_jobs = ("δ", delta), ("αβγδ", settings * delta)
     printed = {
@@ -63,47 +63,61 @@ def table_7(task: Task, K: list, B: list, T: list) -> pd.DataFrame:
 
 @alone()
 def measure_costs(
-    dataset: str, size: int, T: list, seed: int, repeats: int
+    dataset: Corpus, size: int, T: list, seed: int, repeats: int, match_in_related: bool = False
 ) -> list[dict[str, Any]]:
-    """η, and the seconds for one call on one thread: what each step adds to a pass of `classify`.
+    """η, and the seconds for one call of each procedure, on one thread.
 
     c3 is `top` plus `vote`, each at the average t. `longest_top` is `top` at the largest t.
     """
     (task,) = make_tasks(*draw_sample(dataset, size, seed))
-    run, every_t = partial(_first_steps, task, 0.5, 0.5), np.array(T, np.int64)
-    n_related, n_valid = run(every_t, 1)[0], len(task.G_valid)
+    task = task._replace(match_in_related=match_in_related)
+    n, every_t = min(len(task.G_valid), _MOST_QUERIES), np.array(T, np.int64)
+    S, sizes = np.zeros((n, len(task.D_train.categories)), np.int64), np.zeros(n, np.int64)
 
-    def seconds(steps: int, T: np.ndarray = every_t) -> float:
-        return timed(partial(run, T, steps), 6 * repeats)[1]["fastest"]
+    def seconds(step: Any, *arguments: Any) -> float:
+        call = partial(step, S, sizes, *arguments)
+        call()  # Compiles, off the clock.
+        return timed(call, 6 * repeats, enough=0.05)[1]["fastest"] / n
 
-    found, scored, sorted_, voted = map(seconds, (1, 2, 3, 4))
+    found, scored = seconds(_score, task, False), seconds(_score, task, True)
+    sorted_, voted = (seconds(_sort, task.D_train, every_t, votes) for votes in (0, _VOTES))
     costs = {
-        "c1": found / n_valid,
-        "c2": (scored - found) / max(n_related, 1),
-        "top": (sorted_ - scored) / n_valid,
-        "longest_top": (seconds(3, every_t.max(keepdims=True)) - scored) / n_valid,
-        "vote": (voted - sorted_) / (n_valid * _VOTES),
+        "c1": found,
+        "c2": (scored - found) / max(sizes.mean(), 1 / n),
+        "top": sorted_,
+        "longest_top": seconds(_sort, task.D_train, every_t.max(keepdims=True), 0),
+        "vote": (voted - sorted_) / _VOTES,
     }
-    return [{"words": task.D_valid.counts.sum() / n_valid, "eta": n_related / n_valid, **costs}]
+    return [{"words": task.D_valid.counts.sum() / len(task.G_valid), "eta": sizes.mean(), **costs}]
 
 
-@njit(error_model="numpy")  # Not cached: Numba's cache would miss a reader's changes to `core`.
-def _first_steps(task: Task, k: float, b: float, T: np.ndarray, steps: int) -> tuple[int, int]:
-    """`classify`, cut short. The results are returned so that the compiler keeps the work."""
-    n_related = checksum = 0
-    for row in range(len(task.G_valid)):
-        R_d, A = related(query(task.D_valid, row), task.D_train)
-        n_related += len(R_d)
-        if steps >= 2:
-            S = np.empty(len(R_d), np.int64)
-            for i, d2 in enumerate(R_d):
-                S[i] = rank_key(bm25(A, d2, task.D_train, k, b), d2)
-            if steps >= 3:
-                S = top(S, T[row % len(T)])
-            checksum ^= S[-1] if len(S) else 0
-            for i in range(_VOTES if steps >= 4 else 0):
-                checksum += vote(S[i & 1 :], task.D_train)  # Never the same call twice running.
-    return n_related, checksum
+@allocating_kernel
+def _score(S: np.ndarray, sizes: np.ndarray, task: Task, with_bm25: bool) -> None:
+    """The first steps of `classify`, which fill a line of S for each document."""
+    d, D_train = query(task.D_valid, 0), task.D_train
+    for row in range(len(S)):
+        d = query(task.D_valid, row, d)
+        if task.match_in_related:
+            R_d, A = core.related_and_matched(d, D_train)
+            for i in range(len(R_d) * with_bm25):
+                S[row, i] = rank_key(core.bm25_of_matched(A, R_d[i], D_train, 0.5, 0.5), R_d[i])
+        else:
+            R_d = core.related(d, D_train)
+            for i in range(len(R_d) * with_bm25):
+                S[row, i] = rank_key(core.bm25(d, R_d[i], D_train, 0.5, 0.5), R_d[i])
+        sizes[row] = len(R_d)
+
+
+@allocating_kernel
+def _sort(S: np.ndarray, sizes: np.ndarray, D_train: TrainingSet, T: np.ndarray, votes: int) -> int:
+    """The last steps. The sum is returned so that the compiler keeps the work."""
+    total = 0
+    for row in range(len(S)):
+        nearest = core.top(S[row, : sizes[row]], T[row % len(T)])
+        total += nearest[-1] & 1 if len(nearest) else 0
+        for i in range(votes):
+            total += core.vote(nearest[i & 1 :], D_train)  # Never the same call twice running.
+    return total
 
 
 def cost_table(costs: pd.DataFrame) -> pd.DataFrame:

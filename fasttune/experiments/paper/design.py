@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import groupby, product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttune.experiments import PROFILES
+from fasttune.experiments.paper import samples
+from fasttune.experiments.paper.samples import Corpus, CorpusFile
 from fasttune.text.tasks import check_sets
 
 KEYS = ["experiment", "documents", "corpus", "x"]  # The columns that name a trial in a table.
@@ -17,6 +21,8 @@ NAMES = {
     "ag-news": "AG News",
     "news-popularity": "News Popularity",
 }
+_LENGTHS = {"bbc": 2225, "bbc-leads": 2225, "ag-news": 7600, "news-popularity": 93_239}
+_LONG_WORDS = 65  # Between the paper's 20 words for short documents and its 200, on a log scale.
 # One size or several, for every data set or by its name. None takes the profile's.
 type Sizes = int | Sequence[int] | Mapping[str, int | Sequence[int]] | None
 type Values = Sequence[float] | None
@@ -33,14 +39,16 @@ _PAPER: dict[str, Any] = {
     "3": ([1000], [1000]),
     "4": (_steps(100), _steps(500)),
     "5": ([], _steps(500)),
-} | {"short": "ag-news", "repeats": 5, "sides": _steps(2), "n_seeds": 40, "held_out": 1200}
+} | {"short": "ag-news", "repeats": 5, "sides": _steps(2), "n_seeds": 20}
 _QUICK: dict[str, Any] = {
-    "1": ([200, 500, 1000, 1500, 2000],) * 2,
-    "2": ([500], [2000]),
-    "3": ([500], [500]),
-    "4": ([100, 300, 500], [500, 1000, 2000]),
-    "5": ([], [500, 1000, 1500]),
-} | {"short": "bbc-leads", "repeats": 3, "sides": [2, 6, 10, 14, 20], "n_seeds": 5, "held_out": 700}
+    "1": ([100, 200, 300, 500], [200, 500, 1000, 1500, 2000]),
+    "2": ([200], [1000]),
+    "3": ([200], [500]),
+    "4": ([50, 100, 200], [200, 500, 1000]),
+    "5": ([], [250, 500, 1000, 1500]),
+} | {"short": "bbc-leads", "repeats": 3, "sides": [2, 6, 10, 14, 20], "n_seeds": 3}
+# In full, conventional tuning would take most of an hour. Only experiment 1 runs it so by default.
+_TIME_LIMIT = 0.6
 _EXPERIMENT_5: dict[str, list] = {
     "K": [i / 10 for i in range(12, 21)],
     "B": [i / 10 for i in range(11)],
@@ -48,7 +56,7 @@ _EXPERIMENT_5: dict[str, list] = {
 }
 
 
-class Trial(NamedTuple):
+class PaperTrial(NamedTuple):
     """One line of a table: its experiment, the value that varies, and what to measure."""
 
     experiment: str
@@ -78,6 +86,12 @@ class Design:
 
     The profile "paper" has the paper's sizes, with AG News in the place of News Popularity.
     "quick" is scaled down and needs only BBC. "talk" differs from "paper" only for the bandit.
+
+    corpus: a file or folder of labelled texts, or a data set's name, to use instead of both. Where
+        it is too small for the profile's sizes, they shrink in proportion.
+    text, label: the file's columns, where they are not plain.
+    time_limit: conventional tuning that would take more seconds than this is timed on a part of
+        the settings, and its time is scaled up.
     """
 
     profile: str = "paper"
@@ -86,35 +100,65 @@ class Design:
     seed: int = 0
     threads: int = 2
     repeats: int | None = None
+    corpus: str | Path | None = None
+    text: str | None = None
+    label: str | None = None
+    time_limit: float | None = None
 
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:
             raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {self.profile!r}.")
-        if unknown := set(self.datasets.values()) - NAMES.keys():
-            raise ValueError(f"{unknown.pop()!r} is not one of the corpora {', '.join(NAMES)}.")
+        named = [self.long_documents, self._own("short", self.short_documents)]
+        if len(NAMES.keys() & named) < 2:
+            raise ValueError(
+                f"long_documents and short_documents are two of {', '.join(NAMES)}, not {named}. "
+                "A file of your own goes in `corpus`."
+            )
         _whole("threads", self.threads)
         _whole("seed", self.seed, least=0)
+        limit = self.time_limit
+        if limit is not None and not (isinstance(limit, int | float) and limit > 0):
+            raise ValueError(f"time_limit is a positive number of seconds, not {limit!r}.")
 
-    @property
-    def datasets(self) -> dict[str, str]:
-        return {"long": self.long_documents, "short": self._own("short", self.short_documents)}
+    @cached_property
+    def datasets(self) -> dict[str, Corpus]:
+        """The corpus for each kind of documents, "long" and "short", that takes part."""
+        if self.corpus is None:
+            return {"long": self.long_documents, "short": self._own("short", self.short_documents)}
+        if str(self.corpus) in NAMES:
+            return {"long" if self.corpus == "bbc" else "short": str(self.corpus)}
+        path = Path(str(self.corpus)).expanduser().resolve()
+        if not path.exists():
+            raise ValueError(f"corpus is neither a file ({path}) nor one of {', '.join(NAMES)}.")
+        file = CorpusFile(path, *(None if n is None else str(n) for n in (self.text, self.label)))
+        words = samples.corpus(file)[0].sum(axis=1)
+        if len(words) < 60:
+            raise ValueError(
+                f"The experiments need 60 labelled texts; {path.name} has {len(words)}."
+            )
+        if np.median(words) == 0:
+            raise ValueError(
+                f"Most texts of {path.name} are empty after the paper's preprocessing, which drops "
+                "numbers, English stop words and every word that is not ASCII."
+            )
+        return {"long" if words.mean() >= _LONG_WORDS else "short": file}
 
     def __str__(self) -> str:
-        long, short = (NAMES[dataset] for dataset in self.datasets.values())
-        stand_in = "" if short == "News Popularity" else ", standing in for News Popularity"
         scale = "scaled down" if self.profile == "quick" else "the paper's sizes by default"
-        return (
-            f"Profile {self.profile} ({scale}), {self.threads} threads.\n"
-            f"Long documents: {long}. Short documents: {short}{stand_in}."
-        )
+        kinds = [f"{kind.title()} documents: {name_of(d)}" for kind, d in self.datasets.items()]
+        if self.corpus is not None:
+            kinds.append("The profile's sizes shrink where they do not fit")
+        elif self.datasets["short"] != "news-popularity":
+            kinds[-1] += ", standing in for News Popularity"
+        return f"Profile {self.profile} ({scale}), {self.threads} threads.\n{'. '.join(kinds)}."
 
     def experiment_1(
         self, sizes: Sizes = None, K: Values = None, B: Values = None, T: Values = None
-    ) -> list[Trial]:
+    ) -> list[PaperTrial]:
         """The size varies."""
         return self._by_size("1", sizes, _given(sets(), K, B, T))
 
-    def experiment_2(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
+    def experiment_2(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
         """One of K, B and T varies, and the other two hold ten values."""
         return [
             trial._replace(experiment=part, x=n, case=trial.case | sets(**{varied: n}))
@@ -122,7 +166,7 @@ class Design:
             for trial, n in self._by_side("2", sizes, set_sizes)
         ]
 
-    def experiment_3(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
+    def experiment_3(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
         """K, B and T vary together."""
         sides = self._by_side("3", sizes, set_sizes)
         return [trial._replace(x=n, case=trial.case | sets(n, n, n)) for trial, n in sides]
@@ -134,7 +178,7 @@ class Design:
         B: Values = None,
         T: Values = None,
         folds: int = 5,
-    ) -> list[Trial]:
+    ) -> list[PaperTrial]:
         """The size varies, under cross-validation."""
         folds = _whole("folds", folds, least=2)
         return self._by_size("4", sizes, _given(sets(), K, B, T) | {"folds": folds})
@@ -146,21 +190,23 @@ class Design:
         B: Values = None,
         T: Values = None,
         first_t: int | None = None,
-    ) -> list[Trial]:
+    ) -> list[PaperTrial]:
         """The size varies, and two-step tuning takes part."""
         grid = _given(_EXPERIMENT_5, K, B, T)
         first_t = grid["T"][0] if first_t is None else _whole("first_t", first_t)
         return self._by_size("5", sizes, grid | {"first_t": first_t})
 
-    def spanning_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
+    def spanning_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
         """Experiment 3's samples, with grids that reach both ends of each range."""
         sides = _several("set_sizes", self._few(set_sizes, [2, 4, 6], [8, 10]), least=2)
+        if sides[-1] > 19:
+            raise ValueError("set_sizes go up to 19 here, since t runs from 3 to 21.")
         return [
             trial._replace(experiment="grid", x=n**3, case=trial.case | spanning_sets(n))
             for trial, n in self._by_side("3", sizes, sides)
         ]
 
-    def random_searches(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
+    def random_searches(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
         """As many random settings as each of `spanning_grids` has, from the same ranges."""
         ranges = spanning_sets(2) | {"T": list(range(3, 22))}
         return [
@@ -169,17 +215,41 @@ class Design:
             for case in [{name: value for name, value in trial.case.items() if name != "folds"}]
         ]
 
-    def memory_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[Trial]:
+    def memory_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
         """Fewer of experiment 3's grids, since tracing the memory is slow."""
         return self.experiment_3(sizes, self._few(set_sizes, [2, 6, 10], [20]))
 
     def resampled(
-        self, trials: list[Trial], n_seeds: int | None = None, held_out: int | None = None
-    ) -> list[Trial]:
-        """The same trials on several samples, each with further documents held out."""
-        seeds = range(self.seed, self.seed + _whole("n_seeds", self._own("n_seeds", n_seeds), 2))
-        more = {"seeds": [*seeds], "held_out": _whole("held_out", self._own("held_out", held_out))}
-        return [trial._replace(case=trial.case | more) for trial in trials]
+        self,
+        trials: list[PaperTrial],
+        n_seeds: int | None = None,
+        held_out: int | None = None,
+        parts: int = 6,
+    ) -> list[PaperTrial]:
+        """The trials whose sample fits into one of `parts` disjoint parts of its corpus.
+
+        A fifth of a part, or `held_out` documents, must be left over. If none of a corpus's sizes
+        fits, its smallest shrinks until it does. `n_seeds` counts the samples within each part.
+        """
+        seeds = range(self.seed, self.seed + _whole("n_seeds", self._own("n_seeds", n_seeds)))
+        parts, fitting = _whole("parts", parts, least=2), []
+        for dataset, own in groupby(trials, lambda trial: trial.case["dataset"]):
+            room, every = _length(dataset) // parts, list(own)
+            most = room - (room // 5 if held_out is None else _whole("held_out", held_out))
+            if most < 8:
+                raise ValueError(
+                    f"{parts} parts of {name_of(dataset)} hold {room:,} documents each, which is "
+                    "too few to tune on. Lower `parts` or `held_out`."
+                )
+            for trial in every:
+                if trial.case["size"] <= max(most, every[0].case["size"]):
+                    size = min(trial.case["size"], most)
+                    more = {"size": size, "held_out": held_out or room - size, "parts": parts}
+                    x = size if trial.experiment == "5" else trial.x
+                    fitting.append(
+                        trial._replace(x=x, case=trial.case | more | {"seeds": [*seeds]})
+                    )
+        return fitting
 
     def _own(self, name: str, given: Any = None) -> Any:
         return (_QUICK if self.profile == "quick" else _PAPER)[name] if given is None else given
@@ -187,27 +257,54 @@ class Design:
     def _few(self, given: Sizes, quick: list[int], more: list[int]) -> Sizes:
         return given if given is not None else quick if self.profile == "quick" else quick + more
 
-    def _by_size(self, experiment: str, sizes: Sizes, case: dict[str, Any]) -> list[Trial]:
-        defaults = zip(self.datasets.items(), self._own(experiment), strict=True)
-        used = {documents: (dataset, own) for (documents, dataset), own in defaults if own}
-        known = [dataset for dataset, _ in used.values()]
+    def _by_size(self, experiment: str, sizes: Sizes, case: dict[str, Any]) -> list[PaperTrial]:
+        defaults = dict(zip(("long", "short"), self._own(experiment), strict=True))
+        used = {kind: dataset for kind, dataset in self.datasets.items() if defaults[kind]}
+        used = used or {"short": self.datasets["long"]}  # Experiment 5, on a user's long texts.
         if not isinstance(sizes, Mapping):
-            sizes = {} if sizes is None else dict.fromkeys(known, sizes)
-        if unknown := sizes.keys() - set(known):
-            raise ValueError(f"sizes names {', '.join(unknown)}, but this runs on {known}.")
-        repeats = _whole("repeats", self._own("repeats", self.repeats))
-        case = {"folds": 1, "seed": self.seed, "threads": self.threads, "repeats": repeats} | case
+            sizes = dict.fromkeys(used.values(), sizes)
+        if unknown := sizes.keys() - set(used.values()):
+            raise ValueError(f"sizes names {', '.join(unknown)}, which takes no part in this run.")
+        common = {"folds": 1, "seed": self.seed, "threads": self.threads}
+        common["repeats"] = _whole("repeats", self._own("repeats", self.repeats))
+        if limit := self.time_limit or (experiment != "1" and _TIME_LIMIT):
+            case = case | {"time_limit": limit}
         return [
-            Trial(experiment, documents, size, {"dataset": dataset, "size": size} | case)
-            for documents, (dataset, own) in used.items()
-            for size in _several("sizes", sizes.get(dataset, own))
+            PaperTrial(experiment, kind, size, {"dataset": dataset, "size": size} | common | case)
+            for kind, dataset in used.items()
+            for size in _sizes(dataset, sizes.get(dataset), defaults[kind], case.get("folds", 1))
         ]
 
-    def _by_side(self, experiment: str, sizes: Sizes, sides: Sizes) -> Iterable[tuple[Trial, int]]:
+    def _by_side(
+        self, experiment: str, sizes: Sizes, sides: Sizes
+    ) -> Iterable[tuple[PaperTrial, int]]:
         trials = self._by_size(experiment, sizes, {})
         if len(trials) > len(self.datasets):
             raise ValueError("This experiment takes one size for each data set.")
         return product(trials, _several("set_sizes", self._own("sides", sides)))
+
+
+def name_of(dataset: Corpus) -> str:
+    """What tables and figures call a corpus."""
+    return dataset.path.name if isinstance(dataset, CorpusFile) else NAMES[dataset]
+
+
+def _length(dataset: Corpus) -> int:
+    """Known without reading a named data set, which stored rows do not need."""
+    return _LENGTHS[dataset] if isinstance(dataset, str) else len(samples.corpus(dataset)[1])
+
+
+def _sizes(dataset: Corpus, given: Sizes, default: list[int], folds: int) -> list[int]:
+    length, least = _length(dataset), max(5, folds)
+    if given is None:
+        shrunk = (size * length // max(length, *default) for size in default)
+        given = [max(size, least) for size in shrunk]
+    sizes = _several("sizes", given, least)
+    if sizes[-1] > length:
+        raise ValueError(
+            f"sizes asks for {sizes[-1]:,} documents; {name_of(dataset)} has {length:,}."
+        )
+    return sizes
 
 
 def _given(default: dict[str, list], K: Values, B: Values, T: Values) -> dict[str, Any]:
@@ -220,7 +317,9 @@ def _given(default: dict[str, list], K: Values, B: Values, T: Values) -> dict[st
 
 def _listed(name: str, values: Any) -> list:
     if isinstance(values, str):
-        raise ValueError(f"{name} is the text {values!r}. Give papermill a list with -y, not -p.")
+        raise ValueError(f"{name} is the text {values!r}. papermill takes a list with -y, not -p.")
+    if not np.size(values):
+        raise ValueError(f"{name} is empty.")
     return np.atleast_1d(values).tolist()
 
 
@@ -229,6 +328,6 @@ def _several(name: str, values: Any, least: int = 1) -> list[int]:
 
 
 def _whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, int) or value < least:
+    if type(value) is not int or value < least:
         raise ValueError(f"{name} takes whole numbers of at least {least}, not {value!r}.")
     return value

@@ -12,7 +12,7 @@ from matplotlib.patches import FancyBboxPatch, Patch
 from fasttune.report.theme import COLORS, METHOD_COLORS
 
 # A step is a line of text, or a box: its heading, then its steps.
-type Step = str | tuple[Any, ...]
+type FlowStep = str | tuple[Any, ...]
 _MOVED = ("for k ∈ K", "for t ∈ T", "for (k, b, t)")
 _SCORE = "σ ← BM25(d, d′, k, b)"
 
@@ -34,8 +34,8 @@ def random_control_flow() -> Figure:
     return _side_by_side(each, inside)
 
 
-def _side_by_side(settings: str, inside: tuple[Step, ...]) -> Figure:
-    def apply_knn(*steps: Step) -> Step:
+def _side_by_side(settings: str, inside: tuple[FlowStep, ...]) -> Figure:
+    def apply_knn(*steps: FlowStep) -> FlowStep:
         return (
             "applyKNN",
             ("for d ∈ validation set, in parallel", ("classify", "related", *steps)),
@@ -57,7 +57,7 @@ def _side_by_side(settings: str, inside: tuple[Step, ...]) -> Figure:
     return figure
 
 
-def _draw_step(ax: Any, step: Step, depth: int, top: float, color: str) -> float:
+def _draw_step(ax: Any, step: FlowStep, depth: int, top: float, color: str) -> float:
     """Draw a step from `top` downwards, and return where the next one starts."""
     left = 0.035 * depth
     if isinstance(step, str):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from fasttune.experiments.paper.tables import methods, speed_up, time_reduction
-from fasttune.report.theme import COLORS, one_legend, palette
+from fasttune.report.theme import COLORS, METHOD_COLORS, one_legend, palette
 
 _DOCUMENT_COLORS = {"long": COLORS["red"], "short": COLORS["sky"]}
 _VARIED = {"2-1": "|K|", "2-2": "|B|", "2-3": "|T|"}
@@ -43,9 +43,11 @@ def plot_factors(ours: pd.DataFrame, published: pd.DataFrame, varied: str) -> Fi
     lines = _with_sources(ours, published).groupby(["source", "documents"])
     for (source, documents), part in lines:
         style = "x--" if source == "published" else "o-"
-        look = {"color": _DOCUMENT_COLORS[documents], "label": part["title"].iloc[0]}
-        left.plot(part["x"], speed_up(part), style, **look)
-        right.plot(part["x"], time_reduction(part), style, **look)
+        look = {"color": _DOCUMENT_COLORS[documents], "label": _plain(part["title"].iloc[0])}
+        for ax, factor in ((left, speed_up(part)), (right, time_reduction(part))):
+            ax.plot(part["x"], factor, style, **look)
+            estimated = part["timed"] < 1
+            ax.plot(part["x"][estimated], factor[estimated], "o", color=look["color"], mfc="white")
     _label(left, "(a) Speed-up", varied, "SU (×)")
     _label(right, "(b) Time reduction", varied, "TR (%)")
     return _with_legend(figure, columns=2)
@@ -78,27 +80,47 @@ def plot_predictions(predictions: pd.DataFrame, varied: str) -> Figure:
     return _with_legend(figure, columns=2 * len(panels))
 
 
+def plot_divisions(
+    ours: pd.DataFrame, matched: pd.DataFrame, published: pd.DataFrame, varied: str
+) -> Figure:
+    """The speed-up under both divisions of the work, beside the published one."""
+    figure, panels = _panels(ours, ["documents"], size=(4.6, 3.3), sharey=True)
+    lines = {
+        "words matched in bm25, as in the paper": (ours, "s-", COLORS["blue"]),
+        "words matched in related": (matched, "o-", COLORS["sky"]),
+        "published": (published, "x--", ".35"),
+    }
+    for ax, part in panels:
+        for name, (times, style, color) in lines.items():
+            own = times[times["documents"] == part["documents"].iloc[0]]
+            ax.plot(own["x"], speed_up(own), style, color=color, label=name)
+        _label(ax, part["corpus"].iloc[0], varied, "speed-up of Fast Tuning (×)")
+    ax.set_ylim(bottom=0)
+    return _with_legend(figure, columns=2 * len(panels) - 1)
+
+
 def plot_agreement(predictions: pd.DataFrame) -> Figure:
     """Each trial's measured speed-up against the one that Table 7 predicts."""
     figure, axes = plt.subplots(1, 2, figsize=(8.4, 4.2), sharex=True, sharey=True)
     for ax, model in zip(axes, predictions.filter(like="Table 7"), strict=True):
         for (documents, corpus), part in predictions.groupby(["documents", "corpus"]):
             color = _DOCUMENT_COLORS[documents]
-            ax.scatter(part[model], part["measured"], color=color, label=corpus)
+            ax.scatter(part[model], part["measured"], color=color, label=_plain(corpus))
         ax.axline((0, 0), slope=1, color=".35", linewidth=1, label="prediction = measurement")
         ax.set(title=model, xlabel="predicted speed-up (×)", ylabel="measured speed-up (×)")
     return _with_legend(figure)
 
 
 def plot_leads(leads: pd.DataFrame, varied: str, lead: str) -> Figure:
-    """A table from `advantage`, by corpus and x, with its intervals."""
-    figure, panels = _panels(leads, ["corpus"], size=(4.6, 3.3), sharey=True)
+    """A table from `advantage`, with its intervals. Its last level varies along each panel."""
+    figure, panels = _panels(leads, leads.index.names[:-1], size=(4.6, 3.3), sharey=True)
     for ax, part in panels:
-        corpus, x = part.index[0][0], part.index.get_level_values(-1)
+        (corpus, *size, _), x = part.index[0], part.index.get_level_values(-1)
         for side, color in {"validation": COLORS["grey"], "held out": COLORS["red"]}.items():
             ax.errorbar(x, part[side, "lead"], part[side, "±"], fmt="o-", color=color, label=side)
         ax.axhline(0, color=".15", linewidth=0.8)
-        _label(ax, corpus, varied, f"{lead} (F1 points)")
+        title = corpus + "".join(f", {documents:,} documents" for documents in size)
+        _label(ax, title, varied, f"{lead} (F1 points)")
     return _with_legend(figure)
 
 
@@ -114,6 +136,8 @@ def plot_memory(rows: pd.DataFrame) -> Figure:
 
 
 def _with_sources(ours: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataFrame:
+    if published is not None:
+        published = published[published["documents"].isin(ours["documents"])]
     times = pd.concat({"measured here": ours, "published": published}, names=["source"])
     times = times.reset_index("source")
     return times.assign(title=times["corpus"] + ", " + times["source"])
@@ -132,6 +156,10 @@ def _panels(
 
 def _draw_times(ax: Any, times: pd.DataFrame, varied: str) -> None:
     _draw_lines(ax, times.select_dtypes("number").dropna(axis="columns", how="all"))
+    estimated = times[times["timed"] < 1]
+    if len(estimated):
+        look = {"color": METHOD_COLORS["Conventional"], "markerfacecolor": "white"}
+        ax.plot(estimated["x"], estimated["Conventional"], "o", label="(estimated)", **look)
     _label(ax, times["title"].iloc[0], varied, "tuning time (s)")
 
 
@@ -140,8 +168,13 @@ def _draw_lines(ax: Any, table: pd.DataFrame) -> None:
         ax.plot(table["x"], table[name], color=color, marker=_MARKERS.get(name, "^"), label=name)
 
 
+def _plain(text: str) -> str:
+    """A file's name is no formula, and a legend drops a label that starts with an underscore."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
 def _label(ax: Any, title: str, x: str, y: str) -> None:
-    ax.set(title=title, xlabel=x, ylabel=y)
+    ax.set(title=_plain(title), xlabel=x, ylabel=y)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 4, 5, 10]))
 
 
@@ -155,6 +188,7 @@ def _logarithmic(ax: Any, which: str) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def _with_legend(figure: Figure, columns: int = 4) -> Figure:
+def _with_legend(figure: Figure, columns: int = 5) -> Figure:
+    columns = columns if figure.get_figwidth() > 6 else min(columns, 2)
     one_legend(figure, loc="outside upper center", ncols=columns)
     return figure

@@ -1,54 +1,77 @@
-"""Scores each method's chosen setting on documents that had no part in choosing it."""
+"""Scores each method's chosen setting on documents that had no part in choosing it.
 
+The corpus is dealt into parts that share no document, so each part is an independent repetition.
+Within a part, several samples are drawn and their scores averaged, which only lessens the noise.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fasttune import core
-from fasttune.experiments.paper.samples import Sample, draw_sample
+from fasttune.core import Tuned, best_of
+from fasttune.experiments.paper.samples import Corpus, Sample, disjoint_parts, draw_sample
 from fasttune.experiments.paper.searches import best_within, grid_search, random_search, scores_of
-from fasttune.text.tasks import make_tasks
 
-UNTUNED = (1.2, 0.75, 5)
+UNTUNED = [1.2], [0.75], [5]
+_VALIDATION, _HELD_OUT = 0, 1  # The two splits of a sample.
+
+type Choices = Iterator[tuple[dict[str, Any], Tuned, Any]]  # labels, a choice, and its search
 
 
 def full_grid_or_two_steps(
-    dataset: str, size: int, held_out: int, K: list, B: list, T: list, first_t: int, seeds: list
-) -> list[dict[str, Any]]:
-    """For each seed: the choices of the full grid, of two steps, and of no tuning."""
-    rows = []
-    for seed in seeds:
-        sample = draw_sample(dataset, size, seed, held_out=held_out)
-        scores = scores_of(grid_search(sample, K, B, sorted({*T, first_t})))
-        _, k, b, *_ = best_within(scores, K, B, [first_t])
-        choices = {
-            "Full grid": best_within(scores, K, B, T),
-            "Two-step": best_within(scores, [k], [b], T),
-            "Untuned": core.random_search(make_tasks(*sample)[0], [UNTUNED]),
-        }
-        rows += _tested(sample, seed, choices)
-    return rows
+    dataset: Corpus, size: int, held_out: int, K: list, B: list, T: list, seeds: list, parts: int
+) -> pd.DataFrame:
+    """For each part: the full grid, no tuning, and two steps with every t of T in the first."""
+
+    def choices(sample: Sample, seed: int) -> Choices:
+        search, untuned = grid_search(sample, K, B, T), grid_search(sample, *UNTUNED)
+        scores = scores_of(search, _VALIDATION)
+        yield {"method": "Full grid"}, best_within(scores, K, B, T), search
+        yield {"method": "Untuned"}, best_of(scores_of(untuned, _VALIDATION)), untuned
+        for t in T:
+            _, k, b, *_ = best_within(scores, K, B, [t])
+            yield {"method": "Two-step", "first_t": t}, best_within(scores, [k], [b], T), search
+
+    return _by_part(choices, dataset, size, held_out, seeds, parts)
 
 
 def grid_or_random(
-    dataset: str, size: int, held_out: int, K: list, B: list, T: list, seeds: list
-) -> list[dict[str, Any]]:
-    """For each seed: the choices of the grid, and of as many random settings in its range."""
-    rows, any_t = [], list(range(min(T), max(T) + 1))
-    for seed in seeds:
-        sample = draw_sample(dataset, size, seed, held_out=held_out)
-        grid = best_within(scores_of(grid_search(sample, K, B, T)), K, B, T)
-        drawn = scores_of(random_search(sample, K, B, any_t, len(grid.scores), seed))
-        rows += _tested(sample, seed, {"Grid": grid, "Random": core.best_of(drawn)})
-    return rows
+    dataset: Corpus, size: int, held_out: int, K: list, B: list, T: list, seeds: list, parts: int
+) -> pd.DataFrame:
+    """For each part: the grid, and as many random settings in its range."""
+
+    def choices(sample: Sample, seed: int) -> Choices:
+        grid = grid_search(sample, K, B, T)
+        chosen, any_t = (
+            best_within(scores_of(grid, _VALIDATION), K, B, T),
+            range(min(T), max(T) + 1),
+        )
+        drawn = random_search(sample, K, B, list(any_t), len(chosen.scores), seed)
+        yield {"method": "Grid"}, chosen, grid
+        yield {"method": "Random"}, best_of(scores_of(drawn, _VALIDATION)), drawn
+
+    return _by_part(choices, dataset, size, held_out, seeds, parts)
 
 
-def _tested(sample: Sample, seed: int, choices: dict[str, core.Tuned]) -> list[dict[str, Any]]:
-    ((train, valid),) = sample.splits
-    rest = np.arange(len(train) + len(valid), len(sample.labels))
-    (test,) = make_tasks(sample.counts, sample.labels, [(train, rest)])
-    return [
-        {"seed": seed, "method": method, "best_k": k, "best_b": b, "best_t": t}
-        | {"validation_f1": f, "held_out_f1": core.random_search(test, [(k, b, t)]).f}
-        for method, (f, k, b, t, _) in choices.items()
-    ]
+def _by_part(
+    choices: Callable[[Sample, int], Choices],
+    dataset: Corpus,
+    size: int,
+    held_out: int,
+    seeds: list,
+    parts: int,
+) -> pd.DataFrame:
+    rows = []
+    for part, among in enumerate(disjoint_parts(dataset, parts, seeds[0])):
+        for seed in (seed * parts + part for seed in seeds):
+            sample = draw_sample(dataset, size, seed, held_out=held_out, among=among)
+            sample.splits.append((sample.splits[0][0], np.arange(size, size + held_out)))
+            for labels, (f, k, b, t, _), search in choices(sample, seed):
+                place = search.cv_results_["params"].index({"k1": k, "b": b, "n_neighbors": t})
+                tested = search.cv_results_[f"split{_HELD_OUT}_test_score"][place]
+                rows.append({"part": part, **labels, "validation_f1": f, "held_out_f1": tested})
+    table = pd.DataFrame(rows)
+    labels = table.columns.difference(["validation_f1", "held_out_f1"], sort=False).tolist()
+    return table.groupby(labels, dropna=False, sort=False).mean().round(8).reset_index()

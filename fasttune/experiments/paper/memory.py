@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from fasttune import core
-from fasttune.experiments.paper.samples import Sample, draw_sample
+from fasttune.experiments.paper.samples import Corpus, Sample, draw_sample
 from fasttune.experiments.paper.searches import grid_search
 from fasttune.experiments.timing import alone
 from fasttune.text.tasks import make_tasks
@@ -14,7 +14,7 @@ from fasttune.text.tasks import make_tasks
 
 @alone()
 def measure_memory(
-    dataset: str, size: int, K: list, B: list, T: list, seed: int
+    dataset: Corpus, size: int, K: list, B: list, T: list, seed: int
 ) -> list[dict[str, Any]]:
     """The most bytes that each method holds while it tunes on one thread, its index included."""
     sample = draw_sample(dataset, size, seed)

@@ -32,10 +32,11 @@ def _fitted(search: type, space: dict[str, Any], sample: Sample, **options: int)
     return search(knn, space, cv=sample.splits, **fixed, **options).fit(*sample[:2])
 
 
-def scores_of(search: Any) -> Scores:
-    """Each (k, b, t) with its mean score over the splits."""
+def scores_of(search: Any, split: int | None = None) -> Scores:
+    """Each (k, b, t) with its score on one split, or else its mean over all."""
     results = search.cv_results_
-    by_split = [results[f"split{split}_test_score"] for split in range(search.n_splits_)]
+    splits = range(search.n_splits_) if split is None else [split]
+    by_split = [results[f"split{each}_test_score"] for each in splits]
     settings = [(p["k1"], p["b"], p["n_neighbors"]) for p in results["params"]]
     return dict(zip(settings, map(fmean, zip(*by_split, strict=True)), strict=True))
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
-from scipy import stats
 
-from fasttune.experiments.paper.design import KEYS, NAMES, Trial
+from fasttune.experiments.batch import margins
+from fasttune.experiments.exhibits import listed
+from fasttune.experiments.paper.design import KEYS, PaperTrial, name_of
 
 _SOURCES = ["Measured here", "Published"]
 
 
 def methods(times: pd.DataFrame) -> list[str]:
     """The columns that hold seconds."""
-    return [name for name in times if name not in KEYS]
+    return [name for name in times if name not in (*KEYS, "timed")]
 
 
 def speed_up(times: pd.DataFrame, baseline: str = "Conventional") -> pd.Series:
@@ -25,12 +27,58 @@ def time_reduction(times: pd.DataFrame, baseline: str = "Conventional") -> pd.Se
     return 100 * (1 - 1 / speed_up(times, baseline))
 
 
-def design_table(trials: list[Trial]) -> pd.DataFrame:
+def on_each(times: pd.DataFrame, values: pd.Series, how: str = "mean", spec: str = ".1f") -> str:
+    """Such as "10.2 on BBC and 9.7 on AG News". `how` picks from a corpus's values, as "last"."""
+    each = values.groupby(times["corpus"], sort=False).agg(how)
+    return listed(f"{value:{spec}} on {corpus}" for corpus, value in each.items())
+
+
+def exponents(times: pd.DataFrame) -> pd.DataFrame:
+    """p in "seconds grow as size to the power p": the slope of a line through their logarithms."""
+
+    def slopes(part: pd.DataFrame) -> pd.Series:
+        size, seconds = np.log(part["x"]), np.log(part[methods(times)])
+        return seconds.apply(size.cov) / size.var() if len(part) > 1 else seconds.mean() * np.nan
+
+    return times.groupby("corpus", sort=False).apply(slopes)
+
+
+def growth(exponent: float) -> str:
+    """An exponent in words."""
+    if np.isnan(exponent):
+        return "at a rate that one size cannot show"
+    named = {1: "about in proportion to the size", 2: "about with the square of the size"}
+    close = named.get(round(exponent)) if abs(exponent - round(exponent)) <= 0.1 else None
+    return (
+        f"{close} (exponent {exponent:.2f})"
+        if close
+        else f"with the size to the power {exponent:.2f}"
+    )
+
+
+def estimates(times: pd.DataFrame) -> str:
+    """A sentence on which conventional times are estimates."""
+    shares = times.loc[times["timed"] < 1, "timed"]
+    if shares.empty:
+        return "Every time comes from a run in full."
+    return (
+        f"In {len(shares)} of {len(times)} trials the conventional time is an estimate: it was "
+        f"timed on {shares.min():.1%} to {shares.max():.0%} of the settings, and scaled up. "
+        "Figures of times mark these with hollow points. Every other time is from a run in full."
+    )
+
+
+def stacked(tables: dict[str, pd.DataFrame], name: str = "source") -> pd.DataFrame:
+    """Tables of the same columns, one under the other."""
+    return pd.concat(tables, names=[name])
+
+
+def design_table(trials: list[PaperTrial]) -> pd.DataFrame:
     """Table 1."""
     lines = pd.DataFrame(
         {"experiment": trial.experiment, "tasks": trial.case["folds"]}
         | {f"|{name}|": len(trial.case[name]) for name in "KBT"}
-        | {NAMES[trial.case["dataset"]]: trial.case["size"]}
+        | {name_of(trial.case["dataset"]): trial.case["size"]}
         for trial in trials
     )
 
@@ -54,20 +102,22 @@ def time_table(
         times = times.set_index(["documents", "x"], drop=False)
         table = times[methods(times)].map(lambda seconds: round(seconds, 3 + (seconds < 0.1)))
         ratios = {"SU": speed_up(times, baseline), "TR %": time_reduction(times, baseline)}
+        if "timed" in times and baseline == "Conventional" and (times["timed"] < 1).any():
+            table["timed"] = (100 * times["timed"]).round(1)
         for search in times.filter(like="SearchCV"):
             ratios[f"SU of {search}"] = times[baseline] / times[search]
-        return table.add_suffix(" (s)").assign(**ratios)
+        table = table.add_suffix(" (s)").rename(columns={"timed (s)": "Conventional: timed (%)"})
+        return table.assign(**ratios)
 
     sides = {_SOURCES[0]: side(ours), _SOURCES[1]: None if published is None else side(published)}
     table = pd.concat(sides, axis="columns").loc[side(ours).index]
-    ratios = [column for column in table if not column[1].endswith("(s)")]
+    table = table.dropna(axis="columns", how="all")  # The paper may have none of these sizes.
+    ratios = [column for column in table if column[1].startswith(("SU", "TR"))]
     names, blocks = _corpus_names(ours, published), {}
     for documents, block in table.groupby("documents"):
         average = block[ratios].mean().to_frame("average").T
         blocks[names[documents]] = pd.concat([block.droplevel("documents"), average])
-    if blocks:
-        table = pd.concat(blocks)
-    return table.round(dict.fromkeys(ratios, 2)).rename_axis(["corpus", varied])
+    return pd.concat(blocks).round(dict.fromkeys(ratios, 2)).rename_axis(["corpus", varied])
 
 
 def slopes(times: pd.DataFrame) -> pd.DataFrame:
@@ -90,7 +140,7 @@ def statistic_table(
 ) -> pd.DataFrame:
     """Table 3 or 4, ours beside the paper's."""
     sides = [statistic(ours).round(4), statistic(published).round(2)]
-    table = pd.concat(sides, axis="columns", keys=_SOURCES)
+    table = pd.concat(sides, axis="columns", keys=_SOURCES, join="inner")
     return table.rename(_corpus_names(ours, published)).rename_axis(["corpus", "experiment"])
 
 
@@ -107,17 +157,30 @@ def choice_table(ours: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(sides, axis="columns").loc[ours["x"].unique()].round(4).rename_axis("size")
 
 
-def advantage(rows: pd.DataFrame, method: str, over: str, by: list[str]) -> pd.DataFrame:
-    """One method's lead in F1 points, with a 95% t interval. A seed's sample counts once."""
-    paired = rows.pivot(
-        index=["corpus", "x", "seed"], columns="method", values=["validation_f1", "held_out_f1"]
-    )
+def f1_table(ours: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    """The F1 columns of Table 5, with the full grid's lead in points."""
     sides = {}
-    for name, column in {"validation": "validation_f1", "held out": "held_out_f1"}.items():
-        leads = 100 * (paired[column, method] - paired[column, over])
-        by_seed = leads.groupby([*by, "seed"]).mean().groupby(by)
-        margin = by_seed.sem() * stats.t.ppf(0.975, by_seed.size() - 1)
-        sides[name] = pd.DataFrame({"lead": by_seed.mean(), "±": margin})
+    for source, rows in zip(_SOURCES, (ours, published), strict=True):
+        f1 = rows.pivot(index="x", columns="method", values="f1")[["Two-step", "Fast Tuning"]]
+        sides[source] = f1.assign(lead=100 * (f1["Fast Tuning"] - f1["Two-step"]))
+    table = pd.concat(sides, axis="columns", names=[None, None]).loc[ours["x"].unique()]
+    return table.dropna(axis="columns", how="all").round(4).rename_axis("size")
+
+
+def advantage(rows: pd.DataFrame, method: str, over: str, by: list[str]) -> pd.DataFrame:
+    """One method's lead in F1 points, ± the margin of its 95% interval over the parts."""
+    keys, scores = (
+        ["corpus", "x", "part"],
+        {"validation": "validation_f1", "held out": "held_out_f1"},
+    )
+    own = rows.loc[rows["method"] == method, [*keys, *scores.values()]]
+    paired = rows[rows["method"] == over].merge(own, on=keys, suffixes=("", " own"))
+    paired = paired.astype(dict.fromkeys(set(by) & {"first_t"}, int))
+    sides = {}
+    for name, column in scores.items():
+        leads = paired.assign(lead=100 * (paired[f"{column} own"] - paired[column]))
+        by_part = leads.groupby([*by, "part"])["lead"].mean().groupby(by)
+        sides[name] = pd.DataFrame({"lead": by_part.mean(), "±": margins(by_part)})
     return pd.concat(sides, axis="columns").round(2)
 
 
