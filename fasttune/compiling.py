@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core import event
+from numba.core import compiler, event, lowering
+from numba.core.compiler_machinery import register_pass
+from numba.core.typed_passes import NativeLowering
 from numba.extending import register_jitable
 
 # Without the runtime (_nrt), a call does not count references to each array that it is passed.
@@ -31,6 +33,39 @@ def allocating_kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a step for the kernels in its own folder. Called from Python, it runs uncompiled."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def compact_kernel(function: Callable[..., Any]) -> Any:
+    """Like `kernel`, with its loops neither unrolled nor vectorised.
+
+    That suits many loops of a few turns each, and halves the time to compile them.
+    """
+    return _cached(function, _OPTIONS | {"pipeline_class": _CompactCompiler})
+
+
+def compact(function: Callable[..., Any]) -> Any:
+    """Like `inlined`, for a step of a `compact_kernel`."""
+    return register_jitable(forceinline=True, pipeline_class=_CompactCompiler, **_OPTIONS)(function)
+
+
+class _LowerForSize(lowering.Lower):
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.function.attributes.add("optsize")
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CompactLowering(NativeLowering):
+    _name = "compact_lowering"
+    lowering_class = _LowerForSize
+
+
+class _CompactCompiler(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (line,) = super().define_pipelines()
+        line.passes = [(_CompactLowering if p is NativeLowering else p, n) for p, n in line.passes]
+        line.finalize()
+        return [line]
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Each sweep against its learner, bit for bit, and the searches against scikit-learn's."""
 
 import os
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -192,7 +193,7 @@ def unswept(rng, X):
     return pick(
         rng,
         (LogisticRegression(), {"alpha": [0.1, 1.0, -1]}),
-        (DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3, None]}),
+        (DecisionTreeClassifier(random_state=0), {"max_leaf_nodes": [2, 4, None]}),
         (NuSVC(kernel="linear"), {"nu": [0.1, 0.3]}),
     )
 
@@ -222,7 +223,10 @@ def start_sweep(learner, grid, X, y, **fit_params):
 
 
 def assert_sweep_is_exact(learner, grid, X, y, queries, **fit_params):
-    settings, predictor = start_sweep(learner, grid, X, y, **fit_params)
+    asked = (
+        {"queries": [queries]} if "queries" in signature(find_sweep(learner).fit).parameters else {}
+    )
+    settings, predictor = start_sweep(learner, grid, X, y, **fit_params, **asked)
     models = [clone(learner).set_params(**s).fit(X, y, **fit_params) for s in settings]
     for method in filter(lambda name: hasattr(learner, name), METHODS):
         for model, swept in zip(models, predictor(queries, method), strict=True):

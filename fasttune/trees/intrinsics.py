@@ -1,0 +1,98 @@
+"""A few machine operations that Numba has no words for. LLVM has each on every processor."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+
+
+@intrinsic
+def pointers(typing: Any, group: Any) -> Any:
+    """The same named tuple, with each flat array as a bare pointer, which fits in one register."""
+    kinds = [types.CPointer(kind.dtype) if _is_flat(kind) else kind for kind in group]
+    result = types.BaseTuple.from_types(kinds, group.instance_class)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        items = [
+            context.make_array(kind)(context, builder, item).data if _is_flat(kind) else item
+            for kind, item in zip(group, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        ]
+        return context.make_tuple(builder, result, items)
+
+    return result(group), build
+
+
+def _is_flat(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and isinstance(kind.dtype, types.Number)
+
+
+@intrinsic
+def shifted(typing: Any, pointer: Any, places: Any) -> Any:
+    """What `array[places:]` is to an array."""
+    return pointer(pointer, types.intp), lambda _, builder, __, at: builder.gep(at[0], at[1:])
+
+
+@intrinsic
+def choose(typing: Any, condition: Any, first: Any, second: Any) -> Any:
+    """`first if condition else second`, with no branch for the processor to guess wrongly."""
+    kind = typing.unify_types(first, second)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return kind(types.boolean, kind, kind), build
+
+
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+@intrinsic
+def count_below(typing: Any, keys: Any, key: Any) -> Any:
+    """How many of the first LANES 32-bit `keys` are less than `key`, in one comparison."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bound = _vector(builder, [arguments[1]] * LANES)
+        lanes = builder.load(builder.bitcast(arguments[0], bound.type.as_pointer()), align=4)
+        below = builder.bitcast(builder.icmp_signed("<", lanes, bound), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(below, ir.IntType(64)))
+
+    return types.int64(keys, types.int32), build
+
+
+@intrinsic
+def divide_both(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """`a / b, c / d`, in the time of one division."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        both = builder.fdiv(_vector(builder, arguments[::2]), _vector(builder, arguments[1::2]))
+        each = [builder.extract_element(both, cgutils.int32_t(lane)) for lane in range(2)]
+        return context.make_tuple(builder, signature.return_type, each)
+
+    return types.UniTuple(types.float64, 2)(*[types.float64] * 4), build
+
+
+@intrinsic
+def add_pair(typing: Any, totals: Any, numbers: Any) -> Any:
+    """`totals[:2] += numbers[:2]`, for 64-bit integers, in one addition."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.VectorType(ir.IntType(64), 2).as_pointer()
+        places = [builder.bitcast(pointer, kind) for pointer in arguments]
+        builder.store(builder.add(*(builder.load(p, align=8) for p in places)), places[0], align=8)
+
+    return types.void(totals, numbers), build
+
+
+def _vector(builder: Any, items: Any) -> Any:
+    vector = ir.Constant(ir.VectorType(items[0].type, len(items)), None)
+    for lane, item in enumerate(items):
+        vector = builder.insert_element(vector, item, cgutils.int32_t(lane))
+    return vector
