@@ -1,10 +1,12 @@
-"""Scores that are computed from one model's answers at a time: log loss and ROC areas."""
+"""Scores that are computed from one model's answers at a time: log loss, ROC areas and errors."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
+from fasttune.metrics.regression import FORMULAS
 from fasttune.metrics.responses import Responses
 from fasttune.metrics.truth import Truth
 
@@ -16,7 +18,7 @@ def _neg_log_loss(truth: np.ndarray, answers: np.ndarray) -> float:
         of_truth = np.where(truth, answers[:, 1], 1 - answers[:, 1])
     else:
         of_truth = answers[np.arange(len(truth)), truth]
-    return xlogy(1.0, of_truth.clip(_TINY, 1 - _TINY)).mean()
+    return np.log(of_truth.clip(_TINY, 1 - _TINY)).mean()
 
 
 def _area(is_positive: np.ndarray, scores: np.ndarray) -> float:
@@ -39,24 +41,45 @@ def direct_formula(
     name: str | None, models: Responses, truth: Truth
 ) -> Callable[[], float | None] | None:
     """What scores the current model, if anything. It gives None for an unusual answer."""
-    formulas = {"neg_log_loss": _neg_log_loss, "roc_auc_ovr": _mean_area}
-    classes = models.classes_
-    if name is None or truth.classes_with(classes) is None:
+    if name in FORMULAS:
+        is_usual = _is_finite(truth.y, truth.y.shape[:1], "iuf") and len(truth.y) > 1
+        return partial(_of_quantities, FORMULAS[name], models, truth.y) if is_usual else None
+    if name not in ("neg_log_loss", "roc_auc", "roc_auc_ovr"):
         return None
-    if len(truth.classes) == 2 and not hasattr(models, "decision_function"):
-        formulas["roc_auc"] = _mean_area
-    has_all_classes = len(truth.classes) > 1 and np.array_equal(truth.classes, classes)
-    if name not in formulas or not has_all_classes or not hasattr(models, "predict_proba"):
+    if truth.classes_with(models.classes_) is None or len(truth.classes) < 2:
         return None
+    if not np.array_equal(truth.classes, models.classes_):
+        return None
+    if name == "roc_auc":
+        return partial(_binary_area, models, truth.numbers) if len(truth.classes) == 2 else None
+    formula = _neg_log_loss if name == "neg_log_loss" else _mean_area
+    return partial(_of_shares, formula, models, truth) if hasattr(models, "predict_proba") else None
 
-    def score() -> float | None:
-        answer = models.answer("predict_proba")
-        is_usual = answer.dtype == np.float64 and answer.shape[1:] == truth.classes.shape
-        return formulas[name](truth.numbers, answer) if is_usual and _are_shares(answer) else None
 
-    return score
+def _of_quantities(formula: Callable[..., Any], models: Responses, y: np.ndarray) -> float | None:
+    predicted = models.answer("predict")
+    score = float(formula(y, predicted)) if _is_finite(predicted, y.shape) else np.nan
+    return score if np.isfinite(score) else None
 
 
-def _are_shares(answers: np.ndarray) -> bool:
-    sums = answers @ np.ones(answers.shape[1])
-    return answers.min() >= 0 and answers.max() <= 1 and abs(sums - 1).max() < 1e-9
+def _binary_area(models: Responses, truth: np.ndarray) -> float | None:
+    if hasattr(models, "decision_function"):
+        scores = models.answer("decision_function")
+        return _area(truth == 1, scores) if _is_finite(scores, truth.shape) else None
+    shares = models.answer("predict_proba") if hasattr(models, "predict_proba") else None
+    return _area(truth == 1, shares[:, 1]) if _is_finite(shares, (len(truth), 2)) else None
+
+
+def _of_shares(formula: Callable[..., float], models: Responses, truth: Truth) -> float | None:
+    shares = models.answer("predict_proba")
+    if not _is_finite(shares, (len(truth.y), len(truth.classes))) or shares.dtype != np.float64:
+        return None
+    sums = shares @ np.ones(shares.shape[1])
+    are_shares = shares.min() >= 0 and shares.max() <= 1 and abs(sums - 1).max() < 1e-9
+    return formula(truth.numbers, shares) if are_shares else None
+
+
+def _is_finite(values: Any, shape: tuple[int, ...], kinds: str = "f") -> bool:
+    if type(values) is not np.ndarray or values.shape != shape or values.dtype.kind not in kinds:
+        return False
+    return values.dtype != np.float16 and bool(np.isfinite(values).all())

@@ -84,19 +84,46 @@ def _counted_scores(
     if not metrics:
         return {}
     places = _finder(classes)
-    counts = ClassCounts(places(truth.classes)[truth.numbers], len(classes), models.n_models)
+    counts = ClassCounts(
+        classes.searchsorted(truth.classes)[truth.numbers], len(classes), models.n_models
+    )
     predictions = models.respond("predict")
     if isinstance(predictions, Winners):
-        renumber = places(predictions.classes).astype(np.int32)
+        renumber = classes.searchsorted(predictions.classes).astype(np.int32)
         is_same = np.array_equal(renumber, np.arange(len(renumber)))
         counts.add_blocks(b if is_same else renumber[b] for b in predictions.blocks)
     else:
-        counts.add_each(map(places, predictions))
+        try:
+            counts.add_each(places(labels, len(truth.y)) for labels in predictions)
+        except _OddLabels:
+            return {}
     return {metric: counts.score(formula) for metric, formula in metrics.items()}
 
 
-def _finder(classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from labels to their places. Hashing strings beats comparing them."""
-    if classes.dtype == object:
-        return pd.Index(classes, dtype=object).get_indexer
-    return classes.searchsorted
+class _OddLabels(Exception):
+    """A model's predictions are not one of the classes for each row."""
+
+
+def _finder(classes: np.ndarray) -> Callable[[Any, int], np.ndarray]:
+    """A function from so many labels to their places. Hashing strings beats comparing them."""
+    index = pd.Index(classes, dtype=object) if classes.dtype == object else None
+    kinds = "OU" if classes.dtype.kind in "OU" else "biuf"
+
+    def places(labels: Any, size: int) -> np.ndarray:
+        if (
+            type(labels) is not np.ndarray
+            or labels.shape != (size,)
+            or labels.dtype.kind not in kinds
+        ):
+            raise _OddLabels
+        if index is None:
+            found = classes.searchsorted(labels)
+            are_known = (classes.take(found, mode="clip") == labels).all()
+        else:
+            found = index.get_indexer(pd.Index(labels, dtype=object, copy=False))
+            are_known = found.min() >= 0
+        if not are_known:
+            raise _OddLabels
+        return found
+
+    return places

@@ -1,9 +1,9 @@
 """scikit-learn's two searches, with the same results from shared work."""
 
+import warnings
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from numbers import Integral, Real
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -20,14 +20,14 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
 from fasttune.progress import progress_bar
-from fasttune.search.evaluate import SearchData, SplitJob
+from fasttune.search.evaluate import Evaluated, SearchData, SplitJob
 from fasttune.search.plan import plan
+from fasttune.search.refit import Refit
 from fasttune.search.results import Results
 from fasttune.search.schedule import Schedule
 from fasttune.search.scoring import SINGLE, Scoring
 from fasttune.search.sharing import nothing_shared, sharing_table
 from fasttune.search.workers import Workers
-from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import Setting
 from fasttune.sweeps.runner import draw_seeds
 from fasttune.tables.labels import refuse_missing_labels
@@ -50,6 +50,10 @@ class _SharingSearch:
     error_score: Any
     return_train_score: bool
     progress: bool | None
+
+    def __dir__(self) -> list[str]:
+        # Code that compares two searches, as scikit-learn's tests do, expects the same attributes.
+        return [name for name in super().__dir__() if name != "sharing_"]
 
     def _candidates(self) -> ParameterGrid | ParameterSampler:
         raise NotImplementedError
@@ -84,11 +88,17 @@ class _SharingSearch:
         scored = ("test", "train") if self.return_train_score else ("test",)
         data = SearchData(X, y, fit_params, score_params, scoring, scored)
         candidates = self._list_candidates()
-        results = self._search(data, candidates, self._list_splits(X, y, split_params))
-        results.report_failures()
-        self._record(results, scoring, scored)
-        if self.refit:
-            self._refit(X, y, fit_params)
+        splits = self._list_splits(X, y, split_params)
+        workers = Workers(self.n_jobs, self.pre_dispatch)
+        # scikit-learn's checks swap the warning filters, and racing threads can leave them swapped.
+        with warnings.catch_warnings() if workers.size > 1 else nullcontext():
+            results, refit = self._search(data, candidates, splits, workers)
+            results.report_failures()
+            self._record(results, scoring, scored)
+            if self.refit:
+                self.best_estimator_, self.refit_time_ = refit.finish(self.best_params_)
+                if hasattr(self.best_estimator_, "feature_names_in_"):
+                    self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
 
     def _reason_for_plain_search(self, X: Any) -> str | None:
@@ -158,35 +168,45 @@ class _SharingSearch:
         return splits
 
     def _search(
-        self, data: SearchData, candidates: list[Setting], splits: list[tuple[Any, Any]]
-    ) -> Results:
-        branches = plan(self.estimator, candidates, data.scoring, data.fit_params)
-        estimators = (
-            e for b in branches for e in (b.group.learner, *(s.transformer for s in b.steps))
-        )
-        seeds = draw_seeds(estimators, len(splits))
-        jobs = [SplitJob(i, *split, seeds[i], []) for i, split in enumerate(splits)]
+        self, data: SearchData, candidates: list[Setting], splits: list[Any], workers: Workers
+    ) -> tuple[Results, Refit]:
+        branches = plan(self.estimator, candidates, data.X, data.scoring, data.fit_params)
+        transformers = [step.transformer for branch in branches for step in branch.steps]
+        seeds = draw_seeds([b.group.learner for b in branches] + transformers, len(splits))
+        jobs = [SplitJob(i, train, test, seeds[i], []) for i, (train, test) in enumerate(splits)]
         results, passes = Results(candidates, len(splits), self.error_score), []
-        workers, n_fits = Workers(self.n_jobs, self.pre_dispatch), len(splits) * len(candidates)
+        n_fits = left = len(splits) * len(candidates)
+        with self._announce(len(splits), len(candidates)) as bar:
+            schedule = Schedule(data, jobs, workers, bar.update)
+            n_threads = workers.size if all(map(schedule.is_threaded, branches)) else 1
+            refit = Refit(self.estimator, data, n_threads, is_seeded=seeds[0] is None)
+            with closing(schedule.run(branches)) as running:
+                for evaluated in running:
+                    passes.append(evaluated)
+                    self._add(results, evaluated, data.scored)
+                    left -= len(evaluated.done.all_candidates)
+                    is_last_split = left == len(candidates) < n_fits / 2
+                    if is_last_split and n_threads > 1 and self.refit and not callable(self.refit):
+                        metric = self.refit if data.scoring.is_multiple else SINGLE
+                        refit.start_early(results.leader(metric, len(splits) - 1))
+        self.sharing_ = sharing_table(branches, passes)
+        return results, refit
+
+    def _announce(self, n_splits: int, n_candidates: int) -> Any:
+        """The progress bar, after the line that `verbose` asks for."""
+        n_fits = n_splits * n_candidates
         if self.verbose > 0:
             print(
-                f"Fitting {len(splits)} folds for each of {len(candidates)} candidates, "
+                f"Fitting {n_splits} folds for each of {n_candidates} candidates, "
                 f"totalling {n_fits} fits"
             )
         show = False if self.progress is None and self.verbose > 1 else self.progress
-        with (
-            progress_bar(n_fits + 1e-3, "Tuning", show) as bar,  # Shares add up roughly.
-            closing(Schedule(data, jobs, workers, bar.update).run(branches)) as running,
-        ):
-            for evaluated in running:
-                results.add(evaluated.done, evaluated.split)
-                passes.append(evaluated)
-                for candidate in evaluated.done.candidates if self.verbose > 1 else ():
-                    print(
-                        results.describe(candidate, evaluated.split, self.verbose > 2, data.scored)
-                    )
-        self.sharing_ = sharing_table(branches, passes)
-        return results
+        return progress_bar(n_fits + 1e-3, "Tuning", show)  # Shares add up roughly.
+
+    def _add(self, results: Results, evaluated: Evaluated, scored: tuple[str, ...]) -> None:
+        results.add(evaluated.done, evaluated.split)
+        for candidate in evaluated.done.all_candidates if self.verbose > 1 else ():
+            print(results.describe(candidate, evaluated.split, self.verbose > 2, scored))
 
     def _record(self, results: Results, scoring: Scoring, sides: tuple[str, ...]) -> None:
         # A callable shows only by what it returns that it gives several metrics.
@@ -210,13 +230,6 @@ class _SharingSearch:
         else:
             return
         self.best_index_, self.best_params_ = best, table["params"][best]
-
-    def _refit(self, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
-        started, model = perf_counter(), configured(self.estimator, self.best_params_)
-        model.fit(*((X,) if y is None else (X, y)), **fit_params)
-        self.best_estimator_, self.refit_time_ = model, perf_counter() - started
-        if hasattr(model, "feature_names_in_"):
-            self.feature_names_in_ = model.feature_names_in_
 
 
 def _is_precomputed(choice: Any) -> bool:

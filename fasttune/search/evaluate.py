@@ -9,14 +9,32 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable  # The first is public, despite its name.
 
 from fasttune.metrics.truth import Truth
 from fasttune.search.plan import Branch, PipelineStep, Routes
 from fasttune.search.scoring import Scoring
+from fasttune.sweeps.groups import Group
 from fasttune.sweeps.runner import Fitted, Pass, Runner, Side, Sides, copied, seeded
 
+# Learners from these packages turn a frame into an array before all else, unless these are set.
+_TAKE_ARRAYS = tuple(
+    f"sklearn.{package}"
+    for package in (
+        "discriminant_analysis",
+        "gaussian_process",
+        "kernel_ridge",
+        "linear_model",
+        "naive_bayes",
+        "neighbors",
+        "neural_network",
+        "svm",
+        "tree",
+    )
+)
+_MAY_USE_NAMES = "estimator", "categorical_features", "monotonic_cst", "is_data_valid"
 _NEVER_CUT = "X_val", "y_val", "sample_weight_val"  # as in scikit-learn
 
 
@@ -72,11 +90,14 @@ class Evaluator:
             # The whole pipeline tells whether that fails the fit, or the scoring of one side.
             assert whole
             settings = {i: whole.settings[i] for i in group.settings}
-            group = group._replace(learner=whole.learner, settings=settings, sweep=None)
-            group = group._replace(reason="a pipeline step failed")
+            group = whole._replace(
+                settings=settings, twins=group.twins, reason="a pipeline step failed"
+            )
             sides, steps, routes = None, (), {key: key for key in self.data.fit_params}
         self._release(branch.steps)
         raises, step_time = self.data.scoring.error_score == "raise", perf_counter() - started
+        if sides is None and type(self.data.X) is pd.DataFrame and self._ignores_names(group):
+            sides = self._numbers
         copy = partial(self._copy, sides, routes)
         for done in Runner(copy, self._score, self.job.seed, raises, self.job.defers).run(group):
             done.fit_time += step_time * len(done.candidates) / len(group.settings)
@@ -90,7 +111,9 @@ class Evaluator:
             if key not in self._outputs:
                 # Two steps with one seed would make the same draws.
                 seed = None if self.job.seed is None else self.job.seed + len(steps)
-                self._outputs[key] = _transformed(self._after(steps[:-1]), steps[-1], seed)
+                reads_source = len(steps) == 1 and steps[0].source is not None
+                before = self._cut(steps[0].source) if reads_source else self._after(steps[:-1])
+                self._outputs[key] = _transformed(before, steps[-1], seed)
             return self._outputs[key]
 
     def _release(self, steps: tuple[PipelineStep, ...]) -> None:
@@ -104,12 +127,34 @@ class Evaluator:
     def _raw(self) -> Sides:
         return self._cut(self.data.X)
 
+    @cached_property
+    def _numbers(self) -> Sides | None:
+        """A frame of plain numbers as the arrays that scikit-learn would make of it in each fit."""
+        dtypes = set(self.data.X.dtypes)
+        if not dtypes or not all(isinstance(t, np.dtype) and t.kind in "biuf" for t in dtypes):
+            return None
+        sides, dtype = self._cut(self.data.X), np.result_type(*dtypes)
+        frames = {id(side.X): side.X for side in sides.values()}
+        arrays = {key: frame.astype(dtype).to_numpy() for key, frame in frames.items()}
+        return {name: side._replace(X=arrays[id(side.X)]) for name, side in sides.items()}
+
+    def _ignores_names(self, group: Group) -> bool:
+        """Whether neither the learner nor a scorer could tell a frame from its array."""
+        if not type(group.learner).__module__.startswith(_TAKE_ARRAYS):
+            return False
+        settings = vars(group.learner), *group.settings.values()
+        may_name = (
+            setting.get(name) is not None for setting in settings for name in _MAY_USE_NAMES
+        )
+        return self.data.scoring.reads_only_answers and not any(may_name)
+
     def _cut(self, X: Any) -> Sides:
         def side(name: str, params: dict[str, Any]) -> Side:
             cut = partial(self._rows, name)
             own = {key: value if key in _NEVER_CUT else cut(value) for key, value in params.items()}
-            return Side(cut(X), cut(self.data.y), own)
+            return Side(cut(X) if name == "test" else training, cut(self.data.y), own)
 
+        training = self._rows("fit", X)
         scored = {name: side(name, self.data.score_params) for name in self.data.scored}
         return {"fit": side("fit", self.data.fit_params)} | scored
 
@@ -118,16 +163,18 @@ class Evaluator:
         if _count_rows(values) != _count_rows(self.data.X):
             return values
         rows = self.job.test if side == "test" else self.job.train
+        if type(values) is np.ndarray and rows.dtype.kind == "i":
+            return values[rows, ...]
         return _safe_indexing(indexable(values)[0], rows)
 
     def _copy(self, sides: Sides | None, routes: Routes, for_sweep: bool) -> Sides:
         """The steps' output, or else the raw rows, for a learner that may change them."""
         if for_sweep and self.job.prepared is not None:
             sides = self._cut(self.job.prepared)
-        elif sides is None and len(self.job.branches) == 1:
-            sides = self._cut(self.data.X)
+        elif sides is None and (len(self.job.branches) == 1 or hasattr(self.data.X, "iloc")):
+            sides = self._cut(self.data.X)  # Copying a frame takes longer than cutting it again.
         else:
-            sides = {name: side.copy() for name, side in (sides or self._raw).items()}
+            sides = _copied(sides or self._raw)
         return sides | {"fit": _routed(sides["fit"], routes)}
 
     def _truth(self, side: str) -> Truth:
@@ -140,20 +187,35 @@ class Evaluator:
         return {side: score(fitted, side, self._truth) for side in self.data.scored}
 
 
+def _copied(sides: Sides) -> Sides:
+    """Training rows that are scored stay the very object that was fitted, as in scikit-learn.
+
+    Some distances are exactly 0 only between an array and itself.
+    """
+    fit = sides["fit"].copy()
+    return {
+        name: fit
+        if name == "fit"
+        else side._replace(X=fit.X if side.X is sides["fit"].X else copied(side.X))
+        for name, side in sides.items()
+    }
+
+
 def _routed(side: Side, routes: Routes) -> Side:
     return side._replace(params={name: side.params[key] for name, key in routes.items()})
 
 
 def _transformed(sides: Sides, step: PipelineStep, seed: int | None) -> Sides:
     transformer = seeded(clone(step.transformer), seed)
-    X, y, params = _routed(sides["fit"], step.routes).copy()
+    own = _copied(sides)
+    X, y, params = _routed(own["fit"], step.routes)
     if hasattr(transformer, "fit_transform"):
         X = transformer.fit_transform(X, y, **params)
     else:
         X = transformer.fit(X, y, **params).transform(X)
     # Training rows go through `transform` too, which for some steps differs from `fit_transform`.
     return {
-        name: side._replace(X=X if name == "fit" else transformer.transform(copied(side.X)))
+        name: side._replace(X=X if name == "fit" else transformer.transform(own[name].X))
         for name, side in sides.items()
     }
 

@@ -12,6 +12,16 @@ from fasttune.sweeps.checks import require
 from fasttune.sweeps.groups import Group, configured, find_groups, partition
 from fasttune.sweeps.protocol import CannotShare, Setting, find_sweep
 
+# Steps that spend their time in NumPy and share no state. Any other may need a process to itself.
+_ON_THREADS = (
+    *(
+        f"sklearn.{package}."
+        for package in ("compose", "decomposition", "impute._base", "pipeline")
+    ),
+    *("sklearn.preprocessing.", "sklearn.feature_selection._univariate_selection."),
+    *("sklearn.feature_extraction.text.TfidfTransformer", "fasttune.sweeps.vectorizers."),
+)
+
 type Routes = dict[str, str]  # an argument of `fit` -> the search's fit parameter that fills it
 
 
@@ -21,6 +31,7 @@ class PipelineStep(NamedTuple):
     name: str
     transformer: Any
     routes: Routes
+    source: Any = None  # what a first step reads in place of X
 
 
 class Branch(NamedTuple):
@@ -34,11 +45,46 @@ class Branch(NamedTuple):
 
 
 def plan(
-    estimator: Any, candidates: list[Setting], scoring: Scoring, fit_params: Collection[str]
+    estimator: Any, candidates: list[Setting], X: Any, scoring: Scoring, fit_params: Collection[str]
 ) -> list[Branch]:
     """Branches that hold each candidate once. Those that share pipeline steps are adjacent."""
     branches = _unnumbered(estimator, candidates, scoring, fit_params)
-    return [branch._replace(number=number) for number, branch in enumerate(branches)]
+    counted = _from_counts([branch.steps[0] for branch in branches if branch.steps], X)
+    for number, branch in enumerate(branches):
+        steps = tuple(new for step in branch.steps for new in counted.get(id(step), [step]))
+        threads = branch.group.threads and all(_suits_threads(step.transformer) for step in steps)
+        branches[number] = Branch(
+            number, steps, branch.routes, branch.group._replace(threads=threads), branch.whole
+        )
+    return branches
+
+
+def _from_counts(first_steps: list[PipelineStep], X: Any) -> dict[int, list[PipelineStep]]:
+    """By the id of each text vectoriser's step, the steps that take its place."""
+    steps = {
+        id(s): s for s in first_steps if hasattr(s.transformer, "build_analyzer") and not s.routes
+    }
+    if not steps:
+        return {}
+    from fasttune.sweeps.vectorizers import share_counts
+
+    found = share_counts([step.transformer for step in steps.values()], X)
+    made: dict[int, PipelineStep] = {}
+    replaced = {}
+    for (key, step), own in zip(steps.items(), found, strict=True):
+        if isinstance(own, CannotShare):
+            replaced[key] = [step._replace(name=f"{step.name} (counted in each split: {own})")]
+            continue
+        name = f"{step.name} (counted once)"
+        new = (PipelineStep(name, part, {}, own.counts) for part in own.transformers)
+        replaced[key] = [made.setdefault(id(step.transformer), step) for step in new]
+    return replaced
+
+
+def _suits_threads(transformer: Any) -> bool:
+    parts = [transformer, *transformer.get_params(deep=True).values()]
+    paths = (f"{type(p).__module__}.{type(p).__name__}" for p in parts if hasattr(p, "fit"))
+    return all(path.startswith(_ON_THREADS) and "FunctionTransformer" not in path for path in paths)
 
 
 def _unnumbered(
@@ -119,7 +165,7 @@ def _branches(
     settings: dict[int, Setting],
     scoring: Scoring,
 ) -> Iterator[Branch]:
-    (name, default, routes), *later = remaining
+    (name, default, routes, _), *later = remaining
     prefix = f"{name}__"
     tuned = {key for setting in settings.values() for key in setting}
     own = {key for key in tuned if key == name or key.startswith(prefix)}

@@ -26,22 +26,28 @@ class Results:
         self.errors: Counter[str] = Counter()
 
     def add(self, done: Pass, split: int) -> None:
-        cells = np.array(done.candidates), split
+        cells = np.array(done.all_candidates), split
+        places = np.r_[: len(done.candidates), [*done.twins.values()]].astype(int)
         for name, times in self.times.items():
-            times[cells] += getattr(done, name) / len(done.candidates)
+            times[cells] += getattr(done, name) / len(places)
         if done.error:
-            self.errors[done.error] += len(done.candidates)
+            self.errors[done.error] += len(places)
         for side, found in (done.found or {}).items():
             if isinstance(found, dict):
                 self.named |= dict.fromkeys(found)
             for metric, scores in (found if isinstance(found, dict) else {SINGLE: found}).items():
-                self._scores_of(side, metric)[cells] = scores
+                self._scores_of(side, metric)[cells] = scores[places] if np.ndim(scores) else scores
 
     def _scores_of(self, side: str, metric: str) -> np.ndarray:
         if (side, metric) not in self.scores:
             failed = np.nan if self.error_score == "raise" else self.error_score
             self.scores[side, metric] = np.full(self.shape, failed, np.float64)
         return self.scores[side, metric]
+
+    def leader(self, metric: str, n_splits: int) -> Setting:
+        """The best candidate on the first splits."""
+        means = self._scores_of("test", metric)[:, :n_splits].mean(axis=1)
+        return self.candidates[np.argsort(-means, kind="stable")[0]]
 
     def describe(self, candidate: int, split: int, with_scores: bool, sides: Sequence[str]) -> str:
         """The line for one finished fit that `verbose` asks for, in scikit-learn's form."""

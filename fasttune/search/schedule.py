@@ -37,23 +37,18 @@ class Schedule(NamedTuple):
         others = [branch for branch in branches if not _prepares(branch)]
         in_turn = (e for job in self._jobs(others) for e in _evaluate(job, self.data))
         for evaluated in in_turn if self.workers.size == 1 else self._divided(others):
-            self.advance(len(evaluated.done.candidates))
+            self.advance(len(evaluated.done.all_candidates))
             yield evaluated
 
     def _jobs(self, branches: list[Branch], **fields: Any) -> list[SplitJob]:
         return [split._replace(branches=branches, **fields) for split in self.splits if branches]
 
     def _divided(self, branches: list[Branch]) -> Iterator[Evaluated]:
-        """Sweeps that free the GIL run on threads, and the rest where scikit-learn would run it."""
+        """What frees the GIL runs on threads, and the rest where scikit-learn would run it."""
         n_jobs, by_number = len(self.splits) * len(branches), {b.number: b for b in branches}
         parts = [part for b in branches for part in _parts(b, n_jobs, self.workers.size)]
-        threaded = [part for part in parts if self.is_threaded(part)]
-        others = [part for part in parts if not self.is_threaded(part)]
         declined = defaultdict[int, list[Branch]](list)
-        for evaluated in chain(
-            self._on_threads(self._jobs(threaded, defers=True), _list_passes, self.workers.size),
-            self._on_backend(self._jobs(others, defers=True)),
-        ):
+        for evaluated in self._on_workers(self._jobs(parts, defers=True)):
             split, number, _, done = evaluated
             if done.found is None and done.error is None:
                 branch = _only(by_number[number], done.candidates)
@@ -62,12 +57,21 @@ class Schedule(NamedTuple):
             else:
                 yield evaluated
         # Left in their sweeps' few jobs, these fits would keep only a few workers busy.
-        yield from self._on_backend(
+        yield from self._on_workers(
             [self.splits[i]._replace(branches=b) for i, b in declined.items()]
         )
 
+    def _on_workers(self, jobs: list[SplitJob]) -> Iterator[Evaluated]:
+        def those(on_threads: bool) -> list[SplitJob]:
+            own = ([b for b in job.branches if self.is_threaded(b) == on_threads] for job in jobs)
+            return [job._replace(branches=b) for job, b in zip(jobs, own, strict=True) if b]
+
+        yield from self._on_threads(those(True), _list_passes, self.workers.size)
+        yield from self._on_backend(those(False))
+
     def is_threaded(self, branch: Branch) -> bool:
-        return self.workers.has_threads and bool(branch.group.sweep and branch.group.sweep.threads)
+        """Whether the branch runs on threads, one split after another."""
+        return self.workers.has_threads and branch.group.threads and not _prepares(branch)
 
     def _on_backend(self, jobs: list[SplitJob]) -> Iterator[Evaluated]:
         if jobs:
@@ -140,9 +144,9 @@ def _parts(branch: Branch, n_jobs: int, n_workers: int) -> Iterator[Branch]:
     units, n_parts = [[number] for number in settings], n_workers // n_jobs
     if sweep and sweep.divide_by:
         together = [list(members) for _, members in partition(settings, sweep.divide_by)]
-        if len(together) >= n_parts or sweep.threads:
+        if len(together) >= n_parts or branch.group.threads:
             units, n_parts = together, math.ceil(_JOBS_PER_WORKER * n_workers / n_jobs)
-    elif sweep and sweep.threads:  # It can spread its own work.
+    elif branch.group.threads:  # It can spread its own work.
         n_parts = 1
     for run in _runs(units, max(n_parts, 1)):
         yield _only(branch, [number for unit in run for number in unit])

@@ -88,13 +88,16 @@ class Scoring:
             model = models if type(scorer) is _MadeScorer else learner
             return self._guarded(partial(scorer, model, *data, **arguments))
 
+        names = {
+            name: how if isinstance(how, str) and not self._routes[name] else None
+            for name, how in given.items()
+        }
+        found: dict[str, Any] = {}
         if fitted.is_swept:
-            names = {
-                n: how for n, how in given.items() if isinstance(how, str) and not self._routes[n]
-            }
-            found = score_all(dict.fromkeys(given) | names, models, truth_of(side), by_scorer)
-        else:
-            found = {name: by_scorer(name) for name in given}
+            found = score_all(names, models, truth_of(side), by_scorer)
+        elif any(names.values()) and y is not None:
+            found = _of_one(names, models, truth_of(side))
+        found = {name: found[name] if name in found else by_scorer(name) for name in given}
         return found if self.is_multiple else found[SINGLE]
 
     def _guarded(self, call: Callable[[], Any]) -> Any:
@@ -112,6 +115,15 @@ class Scoring:
         if isinstance(found, dict) and not self.is_multiple:
             return {name: _as_number(score) for name, score in found.items()}
         return _as_number(found)
+
+
+def _of_one(names: dict[str, str | None], model: Responses, truth: Truth) -> dict[str, float]:
+    """Those of a real model's scores that formulas give. The scorers report any failure."""
+    try:
+        found = score_all(names, model, truth, lambda name: np.nan)
+    except Exception:
+        return {}
+    return {name: score.item() for name, score in found.items() if not np.isnan(score.item())}
 
 
 def _own_score(learner: Any) -> str | None:

@@ -1,6 +1,7 @@
 """The table `sharing_`: which candidates shared which work, and why the others did not."""
 
 from collections import defaultdict
+from itertools import filterfalse
 from typing import NamedTuple
 
 import pandas as pd
@@ -12,7 +13,7 @@ _COLUMNS = ["candidates", "splits", "learner", "swept", "shared", "note"]
 
 
 class _Way(NamedTuple):
-    """How some candidates were run. Those of different sweeps' passes are kept apart."""
+    """How some candidates were run. Those that shared a pass are kept apart from others."""
 
     learner: str
     swept: bool
@@ -27,19 +28,17 @@ def sharing_table(branches: list[Branch], passes: list[Evaluated]) -> pd.DataFra
     for split, number, steps, done in passes:
         branch = branches[number]
         learner = type(branch.group.learner).__name__
-        shared = [f"step {name}" for name in steps]
-        for candidate, reason in done.declined.items():
+        shared, declined = [f"step {name}" for name in dict.fromkeys(steps)], done.declined
+        for twin, place in done.twins.items():
+            if done.candidates[place] in declined:
+                declined = declined | {twin: declined[done.candidates[place]]}
+        for candidate, reason in declined.items():
             ran[_Way(learner, False, ", ".join(shared), reason, None)][split].append(candidate)
         if done.is_swept:
             shared += sorted(next(iter(branch.group.settings.values())))
-        way = _Way(
-            learner, done.is_swept, ", ".join(shared), done.note, number if done.is_swept else None
-        )
-        ran[way][split] += (
-            [c for c in done.candidates if c not in done.declined]
-            if done.declined
-            else done.candidates
-        )
+        together = number if done.is_swept or done.twins else None
+        way = _Way(learner, done.is_swept, ", ".join(shared), done.note, together)
+        ran[way][split] += filterfalse(declined.__contains__, done.all_candidates)
     rows = []
     for way, by_split in ran.items():
         splits_of = defaultdict[tuple[int, ...], list[int]](list)

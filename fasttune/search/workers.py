@@ -22,6 +22,9 @@ from fasttune.sweeps.protocol import N_WORKERS, SPREAD, one_after_another
 
 # (function, items, *shared) -> function(item, *shared) for each item, in order
 type Mapper = Callable[..., Iterator[Any]]
+# How many jobs for each worker are started ahead of the one whose result is due. What a sweep
+# spreads may return much, so few wait. Passes return only scores, and differ widely in length.
+_SPREAD_AHEAD, _PASSES_AHEAD = 2, 64
 
 
 class _Cancelled(BaseException):
@@ -42,7 +45,7 @@ class Workers:
         """Where scikit-learn would run the jobs: by default, in other processes."""
         if self._client:
             with self._backend.retrieval_context():
-                yield from self._on_cluster(function, items, *shared)
+                yield from self._on_cluster(_PASSES_AHEAD, function, items, *shared)
             return
         streams = get_active_backend()[0].supports_return_generator
         return_as = "generator" if streams else "list"
@@ -55,21 +58,22 @@ class Workers:
             yield from map(function, items)
             return
         with ExitStack() as stack:
-            # scikit-learn's checks swap the warning filters, and racing threads leave them swapped.
-            stack.enter_context(warnings.catch_warnings())
-            spread: Mapper = self._on_cluster
+            spread: Mapper = partial(self._on_cluster, _SPREAD_AHEAD)
             if self._client:
                 stack.enter_context(self._backend.retrieval_context())
             else:  # A thread that spread its work over its own pool would wait for itself.
-                spread = stack.enter_context(self._pool(self.size, one_after_another, 1))
-            yield from stack.enter_context(self._pool(n_threads, spread, self.size))(
+                spread = stack.enter_context(
+                    self._pool(self.size, _SPREAD_AHEAD, one_after_another)
+                )
+            yield from stack.enter_context(self._pool(n_threads, _PASSES_AHEAD, spread))(
                 function, items
             )
 
     @contextmanager
-    def _pool(self, n_threads: int, spread: Mapper, n_workers: int) -> Iterator[Mapper]:
+    def _pool(self, n_threads: int, ahead: int, spread: Mapper) -> Iterator[Mapper]:
         """Threads of our own: joblib looks for results every 10 ms, as long as a small search."""
         pool, ended = ThreadPoolExecutor(n_threads), Event()
+        n_workers = 1 if spread is one_after_another else self.size
 
         def call(*arguments: Any) -> Any:
             with SPREAD.set(spread), N_WORKERS.set(n_workers):
@@ -78,7 +82,7 @@ class Workers:
         def on_pool(function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
             futures = (pool.submit(copy_context().run, call, function, i, *shared) for i in items)
             try:
-                yield from self._in_order(futures)
+                yield from self._in_order(futures, ahead)
             except Exception:
                 if ended.is_set():
                     raise _Cancelled from None
@@ -90,18 +94,21 @@ class Workers:
             ended.set()
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _on_cluster(self, function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+    def _on_cluster(
+        self, ahead: int, function: Any, items: Iterable[Any], *shared: Any
+    ) -> Iterator[Any]:
         # joblib would scatter what is shared, and wait for ever if the worker that held it died.
         # A future that is made from bytes on the scheduler is simply made again.
         submit = partial(self._client.submit, pure=False)  # type: ignore[union-attr]
         warnings.filterwarnings("ignore", "Sending large graph")
         sent = [submit(pickle.loads, cloudpickle.dumps(value)) for value in shared]
         calls = (partial(_call, self._config, function, item) for item in items)
-        return self._in_order(submit(_call_pickled, cloudpickle.dumps(c), *sent) for c in calls)
+        return self._in_order(
+            (submit(_call_pickled, cloudpickle.dumps(c), *sent) for c in calls), ahead
+        )
 
-    def _in_order(self, futures: Iterator[Any]) -> Iterator[Any]:
-        """Their results. Only a few are started ahead, which bounds the memory."""
-        running = deque(islice(futures, 2 * self.size))
+    def _in_order(self, futures: Iterator[Any], ahead: int) -> Iterator[Any]:
+        running = deque(islice(futures, ahead * self.size))
         while running:
             result = running.popleft().result()
             running.extend(islice(futures, 1))

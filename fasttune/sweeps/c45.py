@@ -17,6 +17,7 @@ from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
     C45Classifier,
     parameters=["confidence", "pruning", "subtree_raising"],
     known=["min_samples_leaf"],
+    threads=True,
     covers=lambda params: require(find_fault(params) is None, "a parameter is invalid"),
 )
 def sweep_pruning(

@@ -1,7 +1,7 @@
 """Sorting a learner's candidates into groups that one pass of its sweep covers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cache
 from inspect import signature
 from typing import Any, NamedTuple, cast
@@ -20,9 +20,16 @@ class Group(NamedTuple):
     settings: dict[int, Setting]  # by candidate number; still to be set on the learner
     sweep: Sweep | None = None
     reason: str = ""  # why there is no sweep
+    threads: bool = False  # whether it may run on threads
+    twins: Mapping[
+        int, list[int]
+    ] = {}  # further candidates that are the same model as one of these
 
     def one_by_one(self, reason: str) -> Iterator[Group]:
-        return (Group(self.learner, {i: s}, None, reason) for i, s in self.settings.items())
+        return (
+            self._replace(settings={i: s}, sweep=None, reason=reason)
+            for i, s in self.settings.items()
+        )
 
 
 def identity(value: Any) -> Hashable:
@@ -45,7 +52,10 @@ def find_groups(
         sweep = _sweep_for(learner, fit_params)
     except CannotShare as refusal:
         return list(Group(learner, settings).one_by_one(str(refusal)))
-    swept = sweep.parameters & learner.get_params(deep=False).keys()
+    params = learner.get_params(deep=False)
+    swept = sweep.parameters & params.keys()
+    if sweep.canonical:
+        settings = _canonical(params, settings, sweep)
     others = {name for setting in settings.values() for name in setting} - swept
     groups = [
         group
@@ -66,30 +76,59 @@ def _sweep_for(learner: Any, fit_params: Collection[str]) -> Sweep:
     return sweep
 
 
+def _canonical(params: Setting, settings: dict[int, Setting], sweep: Sweep) -> dict[int, Setting]:
+    """The settings, written alike wherever they make the same model."""
+    assert sweep.canonical
+    changes = {
+        number: sweep.canonical(params | setting)
+        for number, setting in settings.items()
+        if not _refusal(sweep, params | setting)  # An invalid value must still fail.
+    }
+    unset = {name: params[name] for change in changes.values() for name in change}
+    return {i: unset | setting | changes.get(i, {}) for i, setting in settings.items()}
+
+
+def _refusal(sweep: Sweep, params: Setting) -> str | None:
+    try:
+        return None if sweep.covers(params) else "the sweep does not cover this setting"
+    except CannotShare as refusal:
+        return str(refusal) or "the sweep declined"
+
+
 def _covered(group: Group, sweep: Sweep, swept: frozenset[str]) -> Iterator[Group]:
     """The candidates that the sweep covers, together, and each of the others by itself."""
     params = group.learner.get_params(deep=False)
     unset = {name: params[name] for name in swept}
-    if unknown := _unknown_parameters(type(group.learner), params, sweep):
+    known = params.keys() if sweep.known is None else sweep.known | swept
+    if unknown := unknown_parameters(type(group.learner), params, known):
         yield from group.one_by_one(f"the sweep does not know {', '.join(unknown)}")
         return
-    covered = {}
+    threads = sweep.threads
+    if callable(threads):
+        threads = all(threads(params | setting) for setting in group.settings.values())
+    group, covered = group._replace(threads=threads), {}
     for number, setting in group.settings.items():
-        try:
-            if not sweep.covers(params | setting):
-                raise CannotShare("the sweep does not cover this setting")
+        if reason := _refusal(sweep, params | setting):
+            yield group._replace(settings={number: setting}, reason=reason)
+        else:
             covered[number] = unset | setting
-        except CannotShare as refusal:
-            yield Group(group.learner, {number: setting}, None, str(refusal))
-    if len(covered) == 1 and not sweep.alone:
-        yield Group(group.learner, covered, None, "no other candidate can share its work")
+    group = group._replace(settings=covered)
+    if sweep.canonical:
+        same = [list(members) for _, members in partition(covered, swept)]
+        twins = {first: others for first, *others in same if others}
+        group = group._replace(settings={first: covered[first] for first, *_ in same}, twins=twins)
+    if len(group.settings) == 1 and not sweep.alone:
+        reason = (
+            "they are the same model" if group.twins else "no other candidate can share its work"
+        )
+        yield group._replace(reason=reason)
     elif covered:
-        yield Group(group.learner, covered, sweep)
+        yield group._replace(sweep=sweep)
 
 
-def _unknown_parameters(kind: type, params: Setting, sweep: Sweep) -> list[str]:
-    """Those that the sweep has not heard of, and that are not at their defaults."""
-    names = set() if sweep.known is None else params.keys() - sweep.known - sweep.parameters
+def unknown_parameters(kind: type, params: Setting, known: Iterable[str]) -> list[str]:
+    """Those that are neither known nor at their defaults."""
+    names = params.keys() - set(known)
     return sorted(name for name in names if repr(params[name]) != _defaults(kind).get(name))
 
 
@@ -105,7 +144,7 @@ def partition(
     settings: dict[int, Setting], names: Collection[str]
 ) -> list[tuple[Setting, dict[int, Setting]]]:
     """Each distinct choice for `names`, with what else its candidates set."""
-    if not names:
+    if not names and settings:
         return [({}, settings)]
     choices, members = {}, defaultdict[Hashable, dict[int, Setting]](dict)
     for number, setting in settings.items():

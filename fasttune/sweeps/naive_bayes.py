@@ -18,6 +18,7 @@ from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
     ComplementNB,
     parameters=["alpha"],
     known=["class_prior", "fit_prior", "force_alpha", "norm"],
+    threads=True,
     covers=lambda params: require(
         is_number(params["alpha"], at_least=1e-10), "scikit-learn may clip or refuse this alpha"
     ),

@@ -29,7 +29,7 @@ class Sweep(NamedTuple):
     canonical: Callable[[Setting], Setting] | None
     divide_by: tuple[str, ...]
     alone: bool
-    threads: bool
+    threads: bool | Callable[[Setting], bool]
     prepare: Callable[..., Any] | None
 
 
@@ -44,7 +44,7 @@ def register_sweep(
     canonical: Callable[[Setting], Setting] | None = None,
     divide_by: str | tuple[str, ...] | None = None,
     alone: bool = False,
-    threads: bool = False,
+    threads: bool | Callable[[Setting], bool] = False,
     prepare: Callable[..., Any] | None = None,
 ) -> Callable[[SweepFit], SweepFit]:
     """Decorate `sweep(learner, settings, X, y, **fit_params)`, for the searches and the bandit.
@@ -69,13 +69,15 @@ def register_sweep(
     covers : function of all the parameters of one candidate
         It raises `CannotShare`, or returns False, for a candidate to be fitted by itself.
     canonical : function of all the parameters of one candidate
-        It returns values to put in their place, so that equal models have equal settings.
+        It returns values to put in their place, so that equal models have equal settings and are
+        fitted once. It sees only candidates that are covered.
     divide_by : a name or several
         Workers may divide the settings, keeping together those that are equal in these.
     alone : bool
         Whether the sweep beats the learner's own fit even for a single candidate.
-    threads : bool
-        Whether it frees the GIL, so that threads can run it. It may then call `spread`.
+    threads : bool, or a function of all the parameters of one candidate
+        Whether the sweep, and the learner's own fit, free the GIL and are safe on threads. The
+        sweep may then call `spread`.
     prepare : function (learner, settings, X, y, memo)
         Work on each row by itself, done once for all splits. The sweep gets rows of the result in
         place of X, unless it follows a pipeline step. `memo` is a dict that lasts for the search.

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from inspect import signature
 from time import perf_counter
 from traceback import format_exc
@@ -47,7 +47,7 @@ class Fitted(NamedTuple):
 class Pass:
     """One run of a sweep, or one fit. The times are for all its candidates together."""
 
-    candidates: list[int]
+    candidates: list[int]  # one for each model
     is_swept: bool
     note: str = ""  # the sweep's remarks, or why there was no sweep
     declined: dict[int, str] = field(default_factory=dict)  # those that the sweep left out, and why
@@ -55,6 +55,11 @@ class Pass:
     error: str | None = None  # the traceback of a fit that failed
     fit_time: float = 0.0
     score_time: float = 0.0
+    twins: dict[int, int] = field(default_factory=dict)  # further candidates -> their model's place
+
+    @property
+    def all_candidates(self) -> list[int]:
+        return [*self.candidates, *self.twins]
 
 
 class _SweepStopped(BaseException):
@@ -74,6 +79,7 @@ def answers(
     for group in find_groups(learner, dict(enumerate(variants))):
         for done in runner.run(group):
             found.update(zip(done.candidates, done.found, strict=True))
+            found.update((twin, done.found[place]) for twin, place in done.twins.items())
     return [found[number] for number in range(len(variants))]
 
 
@@ -88,6 +94,13 @@ class Runner:
     defers: bool = False  # whether a declined group comes back unfitted, for other workers
 
     def run(self, group: Group) -> Iterator[Pass]:
+        """Passes that stand for each of the group's candidates, and for their twins."""
+        for done in self._passes(group):
+            for place, number in enumerate(done.candidates if group.twins else ()):
+                done.twins |= dict.fromkeys(group.twins.get(number, ()), place)
+            yield done
+
+    def _passes(self, group: Group) -> Iterator[Pass]:
         """A sweep's error is raised, unless a candidate fails by itself too, and so is to blame."""
         reason, fault, asked = group.reason, None, ()
         if group.sweep:
@@ -133,7 +146,8 @@ class Runner:
         sides = self.get_sides(False)
         X, y, params = sides["fit"]
         model.fit(*((X,) if y is None else (X, y)), **params)
-        return Fitted(model, False, 1, lambda s, name: [getattr(model, name)(sides[s].X)], sides)
+        respond = cache(lambda side, method: [getattr(model, method)(sides[side].X)])
+        return Fitted(model, False, 1, respond, sides)
 
     def _sweep(self, group: Group, sweep: Callable[..., Predictor]) -> Pass:
         done, started = Pass(list(group.settings), True), perf_counter()

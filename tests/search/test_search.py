@@ -19,14 +19,19 @@ from sklearn.callback import FitCallback
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+)
 from sklearn.exceptions import FitFailedWarning
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, RandomizedSearchCV
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.neighbors import KernelDensity, KNeighborsClassifier
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import KernelDensity, KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
     MinMaxScaler,
@@ -37,10 +42,11 @@ from sklearn.preprocessing import (
 )
 from sklearn.random_projection import GaussianRandomProjection
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from fasttune import C45Classifier, FastGridSearchCV, FastRandomizedSearchCV
+from fasttune.metrics.regression import FORMULAS
 
 SEEDS = int(os.environ.get("FASTTUNE_TEST_SEEDS", "6"))
 _rng = np.random.default_rng(0)
@@ -66,7 +72,7 @@ def run(search, X, y, fit_params):
     return search, {(w.category, n) for w in caught for n in NOTICES if n in str(w.message)}
 
 
-def agree(estimator, grid, X=X, y=y, fit_params=None, raises=None, **options):
+def agree(estimator, grid, X=X, y=y, fit_params=None, raises=None, tolerance=0, **options):
     """Assert that our search does all that scikit-learn's does, to the last bit, and return it."""
     kinds = GridSearchCV, FastGridSearchCV
     kinds = (RandomizedSearchCV, FastRandomizedSearchCV) if "n_iter" in options else kinds
@@ -88,7 +94,9 @@ def agree(estimator, grid, X=X, y=y, fit_params=None, raises=None, **options):
         elif key.endswith("_time"):
             assert found.shape == expected.shape and (found >= 0).all()
         else:
-            np.testing.assert_array_equal(found, expected, err_msg=key, strict=True)
+            np.testing.assert_allclose(
+                found, expected, tolerance, tolerance, err_msg=key, strict=True
+            )
     assert public(ours) - {"progress", "sharing_"} == public(theirs)
     for name in ATTRIBUTES:
         np.testing.assert_equal(getattr(ours, name, None), getattr(theirs, name, None))
@@ -168,6 +176,46 @@ def test_every_named_scorer():
         )
 
 
+@pytest.mark.parametrize("seed", range(4 * SEEDS))
+def test_random_regressions_and_tables_with_gaps(seed):
+    rng = np.random.default_rng(seed)
+    learner, grid = pick(
+        rng,
+        (Ridge(), {"alpha": [0.1, 3, 3]}),
+        (KNeighborsRegressor(), {"n_neighbors": [1, 4], "weights": ["uniform", "distance"]}),
+        (ExtraTreesRegressor(random_state=0), {"n_estimators": [1, 3], "max_depth": [2, None]}),
+        (DecisionTreeRegressor(random_state=0), {"min_samples_leaf": [1, 9]}),
+        (DummyRegressor(), {"strategy": ["mean", "median"]}),
+    )
+    data = np.where(rng.random(X.shape) < pick(rng, 0, 0.1), np.nan, X).astype(pick(rng, "f", "d"))
+    target = pick(
+        rng, X[:, 0] * 9, (X[:, 0] * 9).astype(int), pd.Series(X[:, 1]), X[:, :1], X[:, :2]
+    )
+    can_weigh = "n_neighbors" not in grid and rng.random() < 0.4
+    fit_params = {"last__sample_weight": WEIGHTS} if can_weigh else {}
+    fill = SimpleImputer(add_indicator=pick(rng, True, False))
+    scoring = pick(
+        rng, None, *FORMULAS, "neg_mean_squared_log_error", ["r2", "d2_absolute_error_score"]
+    )
+    agree(
+        Pipeline([("fill", fill), ("last", learner)]),
+        {f"last__{name}": grid[name] for name in grid} | {"fill__strategy": ["mean", "median"]},
+        pick(rng, np.asarray, pd.DataFrame)(data),
+        target,
+        fit_params,
+        tolerance=1e-12,
+        scoring=scoring,
+        refit=False,
+        cv=pick(
+            rng,
+            2,
+            model_selection.ShuffleSplit(2, test_size=1, random_state=0),
+            model_selection.TimeSeriesSplit(2),
+        ),
+        return_train_score=rng.random() < 0.3,
+    )
+
+
 def test_tied_candidates_rank_and_win_as_in_scikit_learn():
     grid = {"n_neighbors": range(1, 30), "weights": ["uniform", "distance"]}
     means = agree(KNeighborsClassifier(), grid, cv=6).cv_results_["mean_test_score"]
@@ -239,6 +287,15 @@ def test_a_frames_memory_order_is_kept(order):
     frame = pd.DataFrame(np.array(np.tile(X, 8), order=order), copy=False)
     pipeline = make_pipeline(StandardScaler(), LogisticRegression())
     agree(pipeline, {"logisticregression__C": [1, 99]}, frame, scoring="neg_log_loss")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtypes", [{}, {0: int}, {0: bool, 1: np.float32}])
+def test_a_frame_of_numbers_gives_the_same_bits_as_an_array(order, dtypes):
+    frame = pd.DataFrame(np.array(np.tile(X * 9, 8), order=order), copy=False)
+    frame = frame.astype(dtypes) if dtypes else frame
+    agree(Ridge(), {"solver": ["lsqr", "svd"]}, frame, X[:, 0], return_train_score=True)
+    agree(GaussianNB(), {"var_smoothing": [0.1, 1]}, frame, scoring="neg_log_loss")
 
 
 def test_estimators_that_overwrite_their_input():
@@ -352,6 +409,22 @@ def test_validation_rows_are_not_cut_by_split():
         pipeline = Pipeline([("scale", StandardScaler()), ("boost", booster)])
         search = agree(pipeline, {"boost__max_iter": [2, 9]}, X, y, given, scoring="neg_log_loss")
     assert search.sharing_["note"].tolist() == ["the pipeline transforms X_val"]
+
+
+@pytest.mark.parametrize("grid", [{"n_neighbors": [3]}, {"n_neighbors": [3, 9]}])
+def test_training_scores_are_for_the_very_array_that_was_fitted(grid):
+    # scikit-learn sets the cosine distances of an array to itself to exactly 0.
+    learner = KNeighborsClassifier(metric="cosine", weights="distance")
+    agree(learner, grid, scoring="neg_log_loss", return_train_score=True)
+
+
+@pytest.mark.parametrize("scoring", ["f1", "precision", "recall", "f1_macro"])
+@pytest.mark.parametrize("learner", [BAYES, (DummyClassifier(), {"strategy": ["prior"]})])
+def test_scores_where_a_split_lacks_the_positive_class(learner, scoring):
+    negative, positive = np.flatnonzero(y == 0), np.flatnonzero(y == 1)
+    everything = np.arange(60)
+    for cv in (negative, everything), (positive, everything), (everything, negative):
+        agree(*learner, scoring=scoring, cv=[cv], refit=False)
 
 
 def test_precomputed_kernels():

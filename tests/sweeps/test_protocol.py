@@ -1,6 +1,6 @@
 """What `register_sweep` promises, to the searches and to the bandit alike."""
 
-from threading import current_thread
+from threading import current_thread, main_thread
 
 import numpy as np
 import pytest
@@ -85,3 +85,42 @@ def test_a_sweep_that_frees_the_gil_runs_and_spreads_on_threads():
     register(lambda X, label: np.array([*protocol.spread(note, X, label)]), threads=True)
     assert search(n_jobs=2)[0][1]
     assert seen - {current_thread()}
+
+
+def test_candidates_that_are_the_same_model_are_fitted_once():
+    asked = []
+
+    def canonical(params):
+        return {"constant": params["constant"] % 2, "random_state": 0}
+
+    register(lambda X, label: asked.append(label) or np.full(len(X), label), canonical=canonical)
+    grid = {"constant": [0, 1, 2], "random_state": [0, 1]}
+    found = FastGridSearchCV(LEARNER, grid, scoring="recall_weighted", cv=2).fit(X, y)
+    assert found.cv_results_["mean_test_score"].round(9).tolist() == [0.2, 0.2, 0.6, 0.6, 0.2, 0.2]
+    assert found.sharing_["candidates"].item() == [0, 1, 2, 3, 4, 5]
+    assert asked == [0, 1, 0, 1]
+    assert np.array(answers(LEARNER, VARIANTS, X, y, X[:1], "predict")).tolist() == [[0], [1], [0]]
+    found.set_params(param_grid={"constant": [0, 2]}).fit(X, y)
+    assert found.sharing_[["candidates", "note"]].to_numpy().tolist() == [
+        [[0, 1], "they are the same model"]
+    ]
+
+
+@pytest.mark.parametrize(("last_labels", "refits"), [([1] * 9, [1]), ([2] * 30, [1, 2])])
+def test_the_leader_is_refitted_during_the_last_split_and_replaced_if_it_loses(
+    last_labels, refits, monkeypatch
+):
+    register(threads=True)
+    fitted, fit = [], DummyClassifier.fit
+
+    def noting(self, X, y):
+        fitted.append((self.constant, current_thread() is main_thread()))
+        return fit(self, X, y)
+
+    monkeypatch.setattr(DummyClassifier, "fit", noting)
+    labels = np.array([0, 1, 1, 1, 2, 2, *last_labels])
+    first = np.arange(6)
+    cv = [(first, first), (first, first), (first, np.arange(6, len(labels)))]
+    found = FastGridSearchCV(LEARNER, {"constant": [0, 1, 2]}, scoring="accuracy", cv=cv, n_jobs=2)
+    assert found.fit(X[: len(labels)], labels).predict(X[:1]) == refits[-1]
+    assert sorted(fitted) == [(label, label == 2) for label in refits]

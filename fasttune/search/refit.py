@@ -1,0 +1,57 @@
+"""Fitting the winner to all the rows, which with several workers need not wait for the search."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from time import perf_counter
+from typing import Any
+
+from joblib import parallel_config
+from sklearn import config_context, get_config
+
+from fasttune.search.evaluate import SearchData
+from fasttune.sweeps.groups import configured
+from fasttune.sweeps.protocol import Setting
+from fasttune.sweeps.runner import copied
+
+
+class Refit:
+    """The final fit. `n_threads` is above 1 only if every candidate may be fitted on threads."""
+
+    def __init__(self, estimator: Any, data: SearchData, n_threads: int, is_seeded: bool) -> None:
+        self.estimator, self.data = estimator, data
+        self.n_threads, self.is_seeded, self._config = n_threads, is_seeded, get_config()
+        self._early: tuple[Setting, Future[tuple[Any, float]]] | None = None
+
+    def start_early(self, leader: Setting) -> None:
+        """Fit the likely winner on a thread, while the last split is being run."""
+        if self.n_threads > 1 and not _has_own_threads(model := configured(self.estimator, leader)):
+            thread = ThreadPoolExecutor(1)
+            self._early = leader, thread.submit(self._fit, model, copied(self.data.X))
+            thread.shutdown(wait=False)
+
+    def finish(self, winner: Setting) -> tuple[Any, float]:
+        """The fitted winner, and the seconds that it took."""
+        leader, early = self._early or (None, None)
+        if early and leader is winner:
+            return early.result()
+        if early and not self.is_seeded:  # Two fits would race for NumPy's global generator.
+            early.exception()
+        model = configured(self.estimator, winner)
+        if self.n_threads > 1 and _has_own_threads(model):
+            with parallel_config("threading", n_jobs=self.n_threads):
+                return self._fit(model, self.data.X)
+        fitted = self._fit(model, self.data.X)
+        if early:
+            early.exception()
+        return fitted
+
+    def _fit(self, model: Any, X: Any) -> tuple[Any, float]:
+        started, y = perf_counter(), self.data.y
+        with config_context(**self._config):
+            model.fit(*((X,) if y is None else (X, y)), **self.data.fit_params)
+        return model, perf_counter() - started
+
+
+def _has_own_threads(model: Any) -> bool:
+    """Whether it ends in a forest, which grows the same trees on any number of joblib's threads."""
+    learner = model.steps[-1][1] if hasattr(model, "steps") else model
+    return type(learner).__module__.startswith("sklearn.ensemble.") and hasattr(learner, "n_jobs")
