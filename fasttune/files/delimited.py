@@ -115,19 +115,18 @@ def _is_all_data(table: pa.Table, header: Header) -> bool:
 def _mended_rows(parser: RowParser, header: Header, predicting: bool) -> list[Row]:
     """The next rows of data, each as wide as the header."""
     window, width = parser.window, len(header.names)
-    rows, short = list[Row](), list[tuple[int, list[str]]]()
+    rows, first_short = list[Row](), None
     for number, cells in _next_rows(parser, header, predicting):
         is_short = 0 < len(cells) < width
         if len(cells) > width or (is_short and not parser.ends_in_line_break()):
             _refuse_width(parser.line(), len(cells), width)
-        if is_short:
-            short.append((parser.start, cells))
+        if is_short and not first_short:
+            first_short = parser.start, len(cells)
         rows.append((number, cells))
-    if short and _OMITTED not in header.notes:
-        if parser.dialect.separator == SPACES or not _omit_cells(
-            [c for _, c in short], rows, width
-        ):
-            _refuse_width(window.line(short[0][0]), len(short[0][1]), width)
+    if first_short and _OMITTED not in header.notes:
+        # Between spaces there is no telling which cell a row lacks.
+        if parser.dialect.separator == SPACES or not _omit_cells(rows, width):
+            _refuse_width(window.line(first_short[0]), first_short[1], width)
         header.notes.append(_OMITTED)
     check_gaps(len(rows) * width, sum(len(cells) for _, cells in rows))
     return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
@@ -152,8 +151,9 @@ def _next_rows(parser: RowParser, header: Header, predicting: bool) -> Iterator[
             return
 
 
-def _omit_cells(short: list[list[str]], rows: list[Row], width: int) -> bool:
+def _omit_cells(rows: list[Row], width: int) -> bool:
     """Whether the short rows only lack empty last cells, and are not pieces of broken ones."""
+    short = [cells for _, cells in rows if 0 < len(cells) < width]
     full = [cells for _, cells in rows if len(cells) == width]
     # A program that omits them does so always, and one short row alone shows no habit.
     is_habit = len(short) >= len(rows) / 10 or all(cells[-1] for cells in full)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from compression import zstd
 from contextlib import contextmanager, suppress
 from itertools import batched
-from typing import IO, NamedTuple, TextIO
+from typing import IO, Any, NamedTuple, TextIO
 
 from fasttune.options import option
 
@@ -50,11 +50,11 @@ def in_batches[T](items: Iterable[T], size: int | None) -> Iterator[tuple[T, ...
 
 def open_bytes(path: AnyPath) -> IO[bytes]:
     """A stream that can be rewound, since a file is judged by its start before it is read."""
-    if os.fspath(path).lower().endswith(".gz"):
-        if os.path.isfile(path):
-            _check_gzip(path)
-        return gzip.open(path)  # type: ignore[return-value]
-    if (stream := open(path, "rb")).seekable():  # noqa: SIM115
+    is_packed, is_file = os.fspath(path).lower().endswith(".gz"), os.path.isfile(path)
+    if is_packed and is_file:
+        _check_gzip(path)
+    stream: Any = gzip.open(path) if is_packed else open(path, "rb")  # noqa: SIM115
+    if is_file or (not is_packed and stream.seekable()):
         return stream
     with stream:
         shutil.copyfileobj(stream, copy := tempfile.TemporaryFile())  # noqa: SIM115

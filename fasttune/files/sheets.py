@@ -12,18 +12,15 @@ from fasttune.files.opening import ReadOptions
 from fasttune.tables.cells import Cells
 
 TEXT = pd.StringDtype("pyarrow", np.nan)
+_REPEATED = "Skipped rows that repeat the header."
 
 
 def is_data(cells: list[Any], header: Header) -> bool:
-    """Whether a row is neither blank nor the header again."""
-    if is_blank(cells) or len(cells) == 1:  # A lone text may well read "text".
-        return not is_blank(cells)
-    if (
-        cells == header.cells
-        and (note := "Skipped rows that repeat the header.") not in header.notes
-    ):
-        header.notes.append(note)
-    return cells != header.cells
+    """Whether a row is neither blank nor the header again. A lone text may well read "text"."""
+    is_header = len(cells) > 1 and cells == header.cells and not is_blank(cells)
+    if is_header and _REPEATED not in header.notes:
+        header.notes.append(_REPEATED)
+    return not is_header and not is_blank(cells)
 
 
 def column_of(cells: Sequence[Any]) -> Any:
