@@ -95,8 +95,8 @@ def _separator(lines: list[str], options: ReadOptions) -> str:
 def _is_one_column(lines: list[str], options: ReadOptions) -> bool:
     """Whether the first line is only the name of the one column, and not a title."""
     names = {name_key(name) for name in options.columns}
-    if not names and options.predicting:
-        names = TEXT_NAMES
+    if options.predicting:
+        names |= TEXT_NAMES
     if len(options.columns) > 1 or name_key(lines[0].strip('" ')) not in names:
         return False
     below = [re.split(f"[{SEPARATORS}]", line[:1000]) for line in lines[1:3]]

@@ -84,8 +84,8 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def votes_for_names(row: Texts, below: list[Texts]) -> list[int]:
-    """For each filled cell: positive if it reads as the name of the cells below it, negative if
-    as one of them, and 0 if they cannot tell."""
+    """For each filled cell: 2 if it is surely the name of the cells below it, 1 if it is unlike
+    them, -1 if it is like them, and 0 if they cannot tell."""
     others = [other for other in below if other != row]
     return [
         _vote(cell, [other[i] for other in others if len(other) > i and other[i]])
@@ -104,10 +104,13 @@ def _vote(cell: str, values: Texts) -> int:
     if _are_numbers(values):
         # A year may name a column, but a fraction does not.
         return 2 if _WORD.match(cell) else -bool(re.fullmatch(r"-?\d*[.,]\d+", cell))
-    if len(set(values)) <= len(values) / 2:
+    # A new value is a surprise only where hardly any other stands alone.
+    if list(Counter(values).values()).count(1) <= len(values) / 30:
         return 1
-    # A long name is a survey's question.
-    return -2 if len(cell.split()) >= 5 and not cell.endswith(("?", ":")) else 0
+    if cell.isidentifier() and all(" " in value for value in values):
+        return int(len(values) >= _FEW_ROWS - 1)
+    # A sentence is a name only as a survey's question.
+    return -(len(cell.split()) >= 5 and not cell.endswith(("?", ":")))
 
 
 def _are_numbers(values: Texts) -> bool:
@@ -173,9 +176,7 @@ def _header_rows(
             touches = numbers[start - 1] + 1 == numbers[start]
             if sum(votes) > 0 and len(votes) > 1 and touches:
                 is_named = True
-            elif (
-                is_named or _is_title(above) or not (sum(votes) < 0 or (not any(votes) and touches))
-            ):
+            elif is_named or _is_title(above) or not (sum(votes) <= 0 and (touches or any(votes))):
                 break
             start -= 1
     if not is_named:
@@ -233,7 +234,7 @@ def _is_header(row: Texts, below: list[Texts], wanted: set[str]) -> bool:
     if _count_among(row, wanted) or _counts_columns(row, below):
         return True
     votes = votes_for_names(row, below)
-    return sum(votes) >= 0 or (2 in votes and -2 not in votes)
+    return 2 in votes or sum(votes) >= 0
 
 
 def _counts_columns(row: Texts, below: list[Texts]) -> bool:
@@ -255,9 +256,7 @@ def _continues_header(rows: list[Texts], least: int) -> bool:
     if len(rows) < 3 or len(rows[0]) < 2 or any(map(_NUMBER_OR_DATE.fullmatch, rows[0])):
         return False
     votes = votes_for_names(rows[0], rows[1:])
-    return (
-        2 in votes and -1 not in votes and sum(v for v in votes if v > 0) + ("" in rows[0]) >= least
-    )
+    return 2 in votes and -1 not in votes and sum(votes) + ("" in rows[0]) >= least
 
 
 def _merged(rows: list[Texts], wanted: set[str]) -> Texts:

@@ -20,7 +20,7 @@ NUMBERED = ["column 1", "column 2", "column 3"]
         ("Ticket,Ticket,Outcome\n", ""),
         ("", ",kg,\n"),
         ("", "(free text),[kg],(one of two)\n"),
-        ("", "Please tell us all that happened,Its weight,Who took it\nq1,q2,q3\n"),
+        ("", "Can you tell us what happened?,Its weight,Who took it\nq1,q2,q3\n"),
     ],
 )
 def test_titles_and_further_header_rows(above, under, expected, read):
@@ -48,7 +48,7 @@ def test_an_odd_first_row_is_data(first, predicting, read):
         [],
         [["", "7.5", "answer"]],
         [["a text with no more cells", "", ""], ["short", "", "question"], ["", "?", "answer"]],
-        [["and this has a rare class", "", "rare"]],
+        [["and this has a rare class", "7.25", "rare"]],
     ],
 )
 def test_a_file_with_no_header_keeps_its_first_rows(first, expected, read):
@@ -65,6 +65,12 @@ def test_a_title_above_no_header_is_skipped(read):
 def test_common_words_as_names(answers, expected, read):
     rows = [["question", "answer"], *([row[0], answers[i % 2]] for i, row in enumerate(ROWS))]
     assert lines(read(joined(rows), columns=expected)) == rows
+
+
+@pytest.mark.parametrize("names", [["prompt", "answer"], ["What the customer wrote us", "Team"]])
+def test_names_that_resemble_cells(names, read):
+    rows = [names, *(row[::2] for row in ROWS)]
+    assert lines(read(joined(rows))) == rows
 
 
 @pytest.mark.parametrize("header", [",0,1", "0,1", "0,1,2", ",0,1,Team", "Team,2019,2020"])
