@@ -41,7 +41,6 @@ from fasttune import (
 )
 from fasttune.commands.tune import tune
 from fasttune.report.page import render_page
-from fasttune.report.plots import as_image, draw_search
 from fasttune.text.tokens import count_terms
 
 SMALL, LARGE = 1000, 20_000
@@ -234,11 +233,7 @@ def reporting():
             X, y = texts(n_rows, "many")
             pd.DataFrame({"text": X, "label": y}).to_csv(Path(folder, "train.csv"), index=False)
             outcome = tune(Path(folder, "train.csv"), n_jobs=1)
-
-            def ours(report=outcome.report):
-                render_page(report, as_image(draw_search(report.search), "png"))
-
-            theirs = partial(plain_report, outcome)
+            theirs, ours = partial(plain_report, outcome), partial(render_page, outcome.report)
             for first_call in theirs, ours:  # It imports seaborn, or loads fonts.
                 first_call()
             compare(f"Report, {n_rows:,}", "seaborn", theirs, ours)

@@ -10,11 +10,15 @@ _MODULE_OF = {
     "CannotShare": "sweeps.protocol",
     "FastGridSearchCV": "search.cv",
     "FastRandomizedSearchCV": "search.cv",
+    "evaluate": "commands.evaluate",
     "load_dataset": "files.datasets",
     "load_model": "persistence",
     "plot_search": "report.plots",
+    "predict": "commands.predict",
     "register_sweep": "sweeps.protocol",
     "save_model": "persistence",
+    "select": "commands.select",
+    "tune": "commands.tune",
 }
 __all__ = sorted(_MODULE_OF)
 

@@ -1,9 +1,10 @@
 """The command line: options and printing. Nothing heavy is imported until a command runs."""
 
-__lazy_modules__ = ["json", "pathlib", "signal", "fasttune.commands.paths"]
+__lazy_modules__ = ["json", "fasttune.commands.paths"]
 
 import argparse
 import gc
+import io
 import json
 import logging
 import os
@@ -12,23 +13,27 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fasttune.commands.grid import DEFAULT_GRID, parse_numbers
-from fasttune.commands.paths import check_folder
+from fasttune.commands.paths import FILES, REPORT_FILES, check_folder, paths_in
 from fasttune.experiments import DEFAULT_OUT, PROFILES
 from fasttune.options import on_command_line
 
 if TYPE_CHECKING:
     from fasttune.commands.result import Result
 
-INTERRUPTED = 130
+_STOPPED = 128  # A shell's status for a program that a signal ended is this plus the signal.
+_MODEL_HELP = "a model.fasttune file, or the folder that holds it"
 log = logging.getLogger("fasttune")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack a label's letters.
+        sys.stdout.reconfigure(errors="replace")
     options = _parser().parse_args(arguments)
     try:
         with _messages_on_stderr(), on_command_line.set(True):
@@ -39,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         print("fasttune: stopped.", file=sys.stderr)
-        return INTERRUPTED
+        return _STOPPED + signal.SIGINT
     except (ValueError, OSError, MemoryError) as error:
         print(f"fasttune: {_explain(error)}", file=sys.stderr)
         return 1
@@ -51,12 +56,39 @@ def run() -> NoReturn:
     # Importing makes a million lasting objects, which the collector would walk again and again,
     # and once more at exit.
     gc.set_threshold(200_000)
-    status = main()
-    if status == INTERRUPTED:  # Abandoned threads may still be working, and a shell loop must stop.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
+    _unwind_on_signals()
+    try:
+        status = main()
+    except _Terminated as ending:
+        status = _STOPPED + ending.args[0]
+    # Abandoned threads may still be working, and a shell loop must stop.
+    if (number := status - _STOPPED) in (signal.SIGINT, *_ending_signals()):
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
     gc.freeze()
     sys.exit(status)
+
+
+class _Terminated(BaseException):
+    """Unlike Ctrl-C, which `select` survives, it always ends the program."""
+
+
+def _ending_signals() -> list[signal.Signals]:
+    return [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _unwind_on_signals() -> None:
+    """Turn them into an exception, so that partial files are removed and workers are stopped."""
+
+    def unwind(number: int, _: object) -> NoReturn:
+        signal.signal(number, signal.SIG_IGN)  # A second one must not cut the cleaning short.
+        raise _Terminated(number)
+
+    for number in _ending_signals():
+        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores SIGHUP.
+            signal.signal(number, unwind)
+            if hasattr(os, "register_at_fork"):
+                os.register_at_fork(after_in_child=partial(signal.signal, number, signal.SIG_DFL))
 
 
 def _tune(options: argparse.Namespace) -> None:
@@ -66,19 +98,25 @@ def _tune(options: argparse.Namespace) -> None:
     given = {name: vars(options).pop(name) for name in (*DEFAULT_GRID, "idf")}
     options.grid = {name: values for name, values in given.items() if values is not None}
     with on_cluster(vars(options).pop("scheduler")):
-        _report(tune, **vars(options))
+        _report(tune, FILES, **vars(options))
 
 
 def _select(options: argparse.Namespace) -> None:
     from fasttune.commands.select import select
 
-    _report(select, **vars(options))
+    _report(select, FILES, **vars(options))
 
 
 def _predict(options: argparse.Namespace) -> None:
-    from fasttune.commands.predict import predict_file
+    from fasttune.commands.predict import write_predictions
 
-    predict_file(**vars(options))
+    write_predictions(**vars(options))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from fasttune.commands.evaluate import evaluate
+
+    _report(evaluate, REPORT_FILES, **vars(options))
 
 
 def _reproduce(options: argparse.Namespace) -> None:
@@ -90,12 +128,20 @@ def _reproduce(options: argparse.Namespace) -> None:
     )
 
 
-def _report(command: Callable[..., Result], out: str, as_json: bool, **arguments: Any) -> None:
+def _report(
+    command: Callable[..., Result],
+    files: Sequence[str],
+    out: str | None,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
     """Run a command, save its result and print it."""
-    check_folder(out, arguments["data"], arguments["test"])
+    if out is not None:
+        check_folder(out, files, paths_in(arguments["data"], arguments.get("test")))
     result = command(**arguments)
-    log.info("Wrote %s in %s", ", ".join(path.name for path in result.save(out)), Path(out))
-    print(json.dumps(result.summary()) if as_json else f"\n{result}")
+    if out is not None:
+        log.info("Wrote %s in %s", ", ".join(path.name for path in result.save(out)), Path(out))
+    print(json.dumps(result.summary()) if as_json else f"\n{result.describe()}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -112,6 +158,7 @@ def _parser() -> argparse.ArgumentParser:
         ("tune", "tune BM25-kNN on labelled texts", _tune_options, _tune),
         ("select", "choose a learner for a table or texts, and tune it", _select_options, _select),
         ("predict", "label new rows with a saved model", _predict_options, _predict),
+        ("evaluate", "score a saved model on labelled rows", _evaluate_options, _evaluate),
         ("reproduce", "rerun the notebooks with papermill", _reproduce_options, _reproduce),
     ):
         command = commands.add_parser(
@@ -144,27 +191,43 @@ def _select_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _training_options(parser: argparse.ArgumentParser) -> None:
-    add = _data_options(parser, "a file, a folder of class folders, or a data set such as bbc")
+    add = _data_options(parser, "files, a folder of class folders, or a data set such as bbc", "+")
     add("--label", metavar="COLUMN", help="the column to predict (default: the obvious one)")
+    add("--drop", action="append", default=[], metavar="COLUMN", help="leave out; may be repeated")
     add("--group", metavar="COLUMN", help="keep rows that share this on one side of each split")
+    add("--time", metavar="COLUMN", help="hold out the latest rows, and validate forward in time")
     add("--test", metavar="DATA", help="score on this file, not on a fifth of the rows")
     add = parser.add_argument
-    add(
-        "--scoring", default="f1_macro", metavar="NAME", help="what to maximise (default: f1_macro)"
-    )
     add("--folds", type=_whole, default=5, metavar="N", help="cross-validation folds (default: 5)")
     add("--seed", type=_whole, default=0, metavar="N", help="changes the splits (default: 0)")
     add("--out", default="fasttune-out", metavar="DIR", help="default: fasttune-out")
-    add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
-    _jobs_option(parser)
+    _score_options(parser, "f1_macro")
 
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a model.fasttune file, or the folder that holds it")
+    add("model", metavar="MODEL", help=_MODEL_HELP)
     _data_options(parser, "the rows to label")
-    add("--out", metavar="FILE", help=".csv, .tsv, .xlsx, .parquet or .jsonl (default: print CSV)")
+    add("--out", metavar="FILE", help=".csv, .tsv, .xlsx, .parquet, .json(l) (default: print CSV)")
+    add("--top", type=_whole, metavar="N", help="add the N likeliest classes")
+    add("--probabilities", action="store_true", help="add every class's probability")
     add("--explain", action="store_true", help="add the nearest training texts and deciding words")
+    _jobs_option(parser)
+
+
+def _evaluate_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    add = _data_options(parser, "labelled rows that the model did not learn from", "+")
+    add("--label", metavar="COLUMN", help="the column of true classes (default: as in training)")
+    add("--group", metavar="COLUMN", help="rows that share this count as one in the intervals")
+    parser.add_argument("--out", metavar="DIR", help="also write a report there")
+    _score_options(parser, None)
+
+
+def _score_options(parser: argparse.ArgumentParser, scoring: str | None) -> None:
+    add, usual = parser.add_argument, scoring or "as in training"
+    add("--scoring", default=scoring, metavar="NAME", help=f"the score (default: {usual})")
+    add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     _jobs_option(parser)
 
 
@@ -185,8 +248,8 @@ def _reproduce_options(parser: argparse.ArgumentParser) -> None:
     _scheduler_option(parser)
 
 
-def _data_options(parser: argparse.ArgumentParser, about: str) -> Any:
-    parser.add_argument("data", metavar="DATA", help=about)
+def _data_options(parser: argparse.ArgumentParser, about: str, nargs: Any = None) -> Any:
+    parser.add_argument("data", nargs=nargs, metavar="DATA", help=about)
     add = parser.add_argument_group("reading the data").add_argument
     add("--text", action="append", default=[], metavar="COLUMN", help="repeat it to join columns")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
@@ -203,7 +266,23 @@ def _scheduler_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")
 
 
+class _Once(argparse.Action):
+    """Stores a value. argparse's own action would let a second one win without a word."""
+
+    given = False
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        if self.given and flag:
+            parser.error(f"{flag} takes one value, but was given twice")
+        self.given = True
+        setattr(options, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 

@@ -64,7 +64,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
     members_ : DataFrame, the arm, params and weight of each trial in the blend
     validation_rows_, validation_proba_ : the rows that chose the model, and its out-of-fold
         probabilities there. They can calibrate it, but not estimate its score.
-    confidence_ : the weights with which `fasttune.select` calibrated the model, or None
+    confidence_, task_ : the calibration and the label column from `fasttune.select`, or None
     interrupted_ : bool, whether Ctrl-C ended the search
     """
 
@@ -118,7 +118,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         self.members_ = pd.DataFrame(chosen.sources, columns=["arm", "params", "weight"])
         self.best_params_, self.best_score_ = chosen.best_params, chosen.best_score
         self.validation_rows_ = data.rows[trials.risk.rows[: len(chosen.proba)]]
-        self.validation_proba_, self.confidence_ = chosen.proba, None
+        self.validation_proba_, self.confidence_, self.task_ = chosen.proba, None, None
         self.history_, self.interrupted_ = trials.history(), chosen.interrupted
         if chosen.interrupted:
             warnings.warn("Stopped early by Ctrl-C; the best model so far is kept.", stacklevel=2)

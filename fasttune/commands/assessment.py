@@ -1,41 +1,198 @@
-"""How a model did on the held-out rows, as the tidy tables that the report shows."""
+"""How a model does on rows that it did not learn from, as the tidy tables of a report."""
 
+import logging
+import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fasttune.commands.baselines import MAJORITY, in_sentence
+from fasttune.commands.confidence import Predictions, label_rows
 from fasttune.commands.examples import Examples
-from fasttune.metrics.intervals import Estimate
-from fasttune.report.page import Assessment
+from fasttune.commands.importance import permutation_importance
+from fasttune.commands.model import Classifier
+from fasttune.commands.stopwatch import timed_step, wait_for
+from fasttune.metrics.intervals import (
+    FOR_ONE_CLASS,
+    Answers,
+    Estimate,
+    clearly_ahead,
+    estimate,
+    needs_probabilities,
+    scoring_names,
+)
+from fasttune.metrics.scores import score_recorded
+from fasttune.options import on_command_line, option
+from fasttune.progress import progress_bar
+from fasttune.report.contents import SUSPECT_CONFIDENCE, Assessment, Report, settings_line
+from fasttune.tables.columns import TypedCells
+from fasttune.tables.names import name_key
+from fasttune.tables.parsing import as_text
+from fasttune.wording import count, quoted
 
-EXCERPT = 200  # characters
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _LISTED = 15
+log = logging.getLogger("fasttune")
 
 
-def assess(
-    examples: Examples,
-    rows: np.ndarray,
-    predicted: np.ndarray,
-    confidence: np.ndarray,
-    estimates: dict[str, Estimate],
-) -> Assessment:
-    """Tables for the predictions at the held-out `rows`, and for each method's score there."""
-    truth = examples.labels[rows]
-    scores = pd.DataFrame(
-        [(method, *estimate[:3]) for method, estimate in estimates.items()],
-        columns=["method", "score", "low", "high"],
-    )
-    curve = coverage(confidence, predicted == truth)
-    return Assessment(
-        scores,
-        curve,
-        at_thresholds(curve),
-        per_class(truth, predicted, examples.classes),
-        confusions(truth, predicted, examples.classes),
-        _mistakes(examples, rows, predicted, confidence),
-    )
+def check_scoring_name(scoring: str) -> None:
+    """Refuse a name that is not one of scikit-learn's scores for classifiers."""
+    if scoring not in scoring_names():
+        names = ", ".join(scoring_names())
+        raise ValueError(f"Unknown {option('scoring', scoring)}. Choose from: {names}.")
+
+
+class HeldOut:
+    """The examples that judge a model, and what it and the baselines scored on them.
+
+    `units` number all the examples so that copies, or the rows of a group, share a number.
+    `folds` are further sets of rows on which the score must be defined.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        rows: np.ndarray,
+        units: np.ndarray,
+        scoring: str,
+        folds: Iterable[np.ndarray] = (),
+    ) -> None:
+        self.examples, self.rows, self.units, self.scoring = examples, rows, units, scoring
+        self.truth, self.n_classes = examples.labels[rows], len(examples.classes)
+        self.every_class = needs_probabilities(scoring)
+        self.baselines: dict[str, Estimate] = {}
+        self.notes: list[str] = []
+        asked = option("scoring", scoring)
+        if scoring in (*FOR_ONE_CLASS, "roc_auc") and self.n_classes > 2:
+            remedy = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
+            raise ValueError(f"{asked} is for two classes, not {self.n_classes}. Use {remedy}.")
+        parts = (np.unique(examples.labels[part]) for part in (rows, *folds))
+        if self.every_class and any(len(part) < self.n_classes for part in parts):
+            raise ValueError(
+                f"{asked} needs every class in each set of rows that is scored, "
+                "and some classes are too rare for that. Use f1_macro or accuracy."
+            )
+        if scoring in (*FOR_ONE_CLASS, "average_precision") and self.n_classes == 2:
+            self.note([f"{scoring} takes {quoted(examples.classes[-1])} as the positive class."])
+
+    def note(self, sentences: Iterable[str]) -> None:
+        """Keep these for the report. The command line also says them at once."""
+        for sentence in sentences:
+            self.notes.append(sentence)
+            if on_command_line.get():
+                log.info("Note: %s", sentence)
+
+    def answers(self, predictions: Predictions, classes: np.ndarray) -> Answers:
+        """The predictions of a model with these `classes_`, in the examples' class numbers."""
+        every = pd.Index(self.examples.classes)
+        shares = None
+        if self.every_class:
+            shares = np.zeros((len(predictions.labels), self.n_classes))
+            shares[:, every.get_indexer(classes)] = predictions.probabilities
+        return Answers(every.get_indexer(predictions.labels), shares)
+
+    def estimate(self, answers: Answers, rows: np.ndarray | None = None) -> Estimate:
+        """The score of answers for some examples; by default, for the held-out ones."""
+        rows = self.rows if rows is None else rows
+        truth = self.examples.labels[rows]
+        return estimate(self.scoring, answers, truth, self.units[rows], self.n_classes)
+
+    def judge(self, method: str, model: Classifier, seconds: float) -> None:
+        """Score the model, and spend at most about `seconds` on its columns' importance."""
+        X, estimator = model.inputs(self.examples.take(self.rows)), model.estimator
+        with progress_bar(len(self.rows), method) as bar:
+            found = wait_for(bar, label_rows, estimator, X, self.every_class, bar.update)
+        answers = self.answers(found, estimator.classes_)
+        self.method, self.score, self.predicted = method, self.estimate(answers), answers.labels
+        self.confidence = model.confidence(found, X)
+        self.importance = timed_step("Shuffling columns", self._importance, model, answers, seconds)
+
+    def _importance(self, model: Classifier, answers: Answers, seconds: float) -> dict[str, float]:
+        X = self.examples.X
+
+        def score(versions: TypedCells, rows: np.ndarray) -> np.ndarray:
+            found = label_rows(model.estimator, model.inputs(versions), self.every_class)
+            return self._scores(self.answers(found, model.estimator.classes_), rows)
+
+        if not X.columns.names:
+            return {}
+        if len(X.columns.names) > 1 or X.sparse:
+            return permutation_importance(score, X, self.rows, seconds)
+        # To shuffle the only column is to shuffle the predictions.
+        random, (labels, shares) = np.random.default_rng(0), answers
+        order = np.concatenate([random.permutation(len(self.rows)) for _ in range(5)])
+        shuffled = Answers(labels[order], None if shares is None else shares[order])
+        return {X.columns.names[0]: self.score.score - self._scores(shuffled, self.rows).mean()}
+
+    def _scores(self, answers: Answers, rows: np.ndarray) -> np.ndarray:
+        """The score of each of several runs through these rows."""
+        winners, shares = answers.labels.reshape(-1, len(rows)), answers.probabilities
+        shares = None if shares is None else shares.reshape(*winners.shape, -1)
+        truth, classes = self.examples.labels[rows], np.arange(self.n_classes)
+        if self.every_class and len(np.unique(truth)) < self.n_classes:
+            return np.full(len(winners), np.nan)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of absent classes
+            return score_recorded(self.scoring, classes, truth, winners, shares)
+
+    def report(self, model: Any, checked: pd.DataFrame | None = None, **training: Any) -> Report:
+        """All that the page shows. `checked` are further predictions, as from `predictions`."""
+        examples, estimates = self.examples, {self.method: self.score} | self.baselines
+        scores = pd.DataFrame(
+            [(method, *estimate[:3]) for method, estimate in estimates.items()],
+            columns=["method", "score", "low", "high"],
+        )
+        curve = coverage(self.confidence, self.predicted == self.truth)
+        held_out = predictions(self.rows, self.predicted, self.confidence)
+        checked = pd.concat([held_out, checked])
+        assessment = Assessment(
+            scores,
+            curve,
+            at_thresholds(curve),
+            per_class(self.truth, self.predicted, examples.classes),
+            confusions(self.truth, self.predicted, examples.classes),
+            _mistakes(examples, held_out, _LISTED),
+        )
+        if skipped := len(examples.columns.names) - len(self.importance):
+            self.note(
+                [f"There was no time to measure the importance of {count(skipped, 'column')}."]
+            )
+        return Report(
+            name=examples.source.name,
+            label_column=examples.label_column,
+            columns=examples.columns.names,
+            rows=examples.n_own,
+            classes=examples.classes[np.unique(examples.labels[: examples.n_own])].tolist(),
+            test_rows=len(self.rows),
+            scoring=self.scoring,
+            assessment=assessment,
+            importance=_columns(examples, self.importance),
+            members=_members(model),
+            suspects=_mistakes(examples, checked[checked["confidence"] >= SUSPECT_CONFIDENCE]),
+            checked_rows=len(checked),
+            notes=self.notes,
+            warning=self._warning(),
+            **training,
+        )
+
+    def _warning(self) -> str:
+        ours = self.score
+        ahead = [item for item in self.baselines.items() if clearly_ahead(item[1], ours)]
+        if ahead:
+            method, best = max(ahead, key=lambda item: item[1].score)
+            return (
+                f"This model is clearly worse than a baseline: it scores {ours.score:.3f}, "
+                f"and the {in_sentence(method)} scores {best.score:.3f}."
+            )
+        if not clearly_ahead(ours, self.baselines[MAJORITY]):
+            return "This model is not clearly better than always answering the commonest class."
+        return ""
+
+
+def predictions(rows: np.ndarray, predicted: np.ndarray, confidence: np.ndarray) -> pd.DataFrame:
+    """Some examples' predicted class numbers, with their confidence."""
+    return pd.DataFrame({"prediction": predicted, "confidence": confidence}, rows)
 
 
 def coverage(confidence: np.ndarray, right: np.ndarray) -> pd.DataFrame:
@@ -86,38 +243,51 @@ def confusions(truth: np.ndarray, predicted: np.ndarray, classes: np.ndarray) ->
     return table.assign(label=classes[table["label"]], prediction=classes[table["prediction"]])
 
 
-def excerpt(text: str) -> str:
-    """The start of a text, on one line."""
-    start = " ".join(text[: 4 * EXCERPT].split())
-    return start if len(start) <= EXCERPT else start[: EXCERPT - 1] + "…"
-
-
-def _mistakes(
-    examples: Examples, rows: np.ndarray, predicted: np.ndarray, confidence: np.ndarray
-) -> pd.DataFrame:
-    wrong = np.flatnonzero(predicted != examples.labels[rows])
-    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")[:_LISTED]]
-    return pd.DataFrame(
-        {
-            "row": examples.places["row"].to_numpy()[rows[wrong]],
-            "label": examples.classes[examples.labels[rows[wrong]]],
-            "prediction": examples.classes[predicted[wrong]],
-            "confidence": confidence[wrong],
-            "content": [excerpt(text) for text in _describe(examples.take(rows[wrong]))],
-        }
+def _mistakes(examples: Examples, found: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
+    """The wrong predictions, the surest first, each with its place and its whole row."""
+    wrong = found[found["prediction"] != examples.labels[found.index]].sort_index()
+    wrong = wrong.sort_values("confidence", ascending=False, kind="stable").iloc[:most]
+    rows = wrong.index.to_numpy()
+    cells = examples.cells(rows).drop(columns=examples.label_column)
+    texts = {name: as_text(column).tolist() for name, column in cells.items()}
+    return (
+        examples.places.iloc[rows]
+        .reset_index(drop=True)
+        .assign(
+            label=examples.classes[examples.labels[rows]],
+            prediction=examples.classes[wrong["prediction"]],
+            confidence=wrong["confidence"].to_numpy(),
+            content=[{name: texts[name][i] for name in texts} for i in range(len(rows))],
+        )
     )
 
 
-def _describe(X: Any) -> list[str]:
-    if X.columns.is_text:
-        return X.columns.texts(X)
-    if X.sparse:
-        return [f"{size:,} values other than 0" for size in np.diff(X.sparse.values.indptr)]
-    return [
-        "; ".join(
-            f"{name}: {value:.10g}" if isinstance(value, float) else f"{name}: {value}"
-            for name, value in record.items()
-            if pd.notna(value)
-        )
-        for record in X.frame.to_dict("records")
-    ]
+def _columns(examples: Examples, importance: dict[str, float]) -> pd.DataFrame:
+    """Every column of the data, the most important first and the unused ones last."""
+    read_as = {column.name: column.description for column in examples.columns.columns}
+    if sparse := examples.X.sparse:
+        read_as[count(len(sparse.names), "sparse column")] = "numbers"
+    roles = {name_key(examples.label_column): "the label"}
+    for role, meaning in {"group": "the group", "time": "the time", "drop": "dropped"}.items():
+        roles |= dict.fromkeys(map(name_key, examples.source.names(role)), meaning)
+    for name in examples.as_typed:
+        read_as.setdefault(name, roles.get(name_key(name), "not used"))
+    table = pd.DataFrame({"column": list(read_as), "read_as": list(read_as.values())})
+    table["importance"] = table["column"].map(importance).astype(float)
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _members(model: Any) -> pd.DataFrame:
+    """The learners that predict, the heaviest first."""
+    if not hasattr(model, "model_"):
+        settings = model.get_params().items()
+        shown = {name: value for name, value in settings if value is not None and name != "n_jobs"}
+        rows = [("BM25-kNN", shown, 1.0)]
+    elif hasattr(model, "members_"):
+        rows = model.members_.to_numpy().tolist()
+    else:  # Format 1 kept no record of the trials that were blended.
+        learners = ((member.unfitted(), member.weight) for member in model.model_.members)
+        rows = [(type(one).__name__, one.get_params(), weight) for one, weight in learners]
+    table = pd.DataFrame(rows, columns=["learner", "settings", "weight"])
+    table["settings"] = table["settings"].map(settings_line)
+    return table.sort_values("weight", ascending=False, kind="stable", ignore_index=True)

@@ -1,5 +1,7 @@
 """Simple models to hold a tuned one against."""
 
+__lazy_modules__ = ["sklearn.feature_extraction.text", "sklearn.linear_model", "sklearn.svm"]
+
 import warnings
 from typing import Any
 
@@ -8,7 +10,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from fasttune.commands.confidence import label_rows
 from fasttune.metrics.intervals import Answers
+from fasttune.tables.columns import Columns
+from fasttune.tables.encoders import Preparation
+from fasttune.text.classifier import BM25KNNClassifier
 
 MAJORITY = "Majority class"
 UNTUNED_KNN = "Untuned BM25-kNN"
@@ -28,8 +34,33 @@ def majority(labels: np.ndarray, n_rows: int, n_classes: int) -> Answers:
     return Answers(np.full(n_rows, shares.argmax()), np.broadcast_to(shares, (n_rows, n_classes)))
 
 
+def in_sentence(baseline: str) -> str:
+    """Its name without the capital."""
+    return baseline[0].lower() + baseline[1:]
+
+
+def baseline_arm(baseline: str, every_class: bool, labels: np.ndarray) -> Any:
+    """A baseline as an arm with one setting, so that `select` can fit and save it as any other."""
+    from fasttune.bandit.arm import Arm
+
+    if baseline == UNTUNED_FOREST:
+        return Arm(_forest(labels), {}, "ordinal")
+    if baseline == UNTUNED_KNN:
+        return Arm(BM25KNNClassifier(), {}, "counts")
+    return Arm(_linear(every_class, _MOST_PASSES), {})
+
+
+def nearest_neighbours(
+    counts: Any, labels: np.ndarray, queries: Any, every_class: bool, n_jobs: int | None
+) -> Answers:
+    """BM25-kNN at its defaults. With `every_class`, a baseline also gives its probabilities."""
+    model = BM25KNNClassifier(n_jobs=n_jobs).fit(counts, labels)
+    found = label_rows(model, queries, every_class)
+    return Answers(found.labels, found.probabilities if every_class else None)
+
+
 def linear(
-    counts: Any, labels: np.ndarray, queries: Any, with_probabilities: bool
+    counts: Any, labels: np.ndarray, queries: Any, every_class: bool, n_jobs: int | None
 ) -> Answers | None:
     """An untuned linear SVM on TF-IDF, or logistic regression where probabilities are scored.
 
@@ -41,34 +72,43 @@ def linear(
         return None
     passes = min(max(_VISITS // visits, _FEWEST_PASSES), _MOST_PASSES)
     # L-BFGS keeps some twenty copies of the weights.
-    room = _MOST_WEIGHTS // (10 if with_probabilities else 1) // n_classes
+    room = _MOST_WEIGHTS // (10 if every_class else 1) // n_classes
     df = np.bincount(counts.indices, minlength=counts.shape[1])
     words = np.sort(np.argsort(-df, kind="stable")[: min(room, np.count_nonzero(df))])
     tfidf = TfidfTransformer(sublinear_tf=True)
-    if with_probabilities:
-        model = LogisticRegression(alpha=0.1, max_iter=10 * passes)
-    else:
-        model = LinearSVC(tol=0.1, dual=True, max_iter=passes)
+    model = _linear(every_class, passes)
     with warnings.catch_warnings(action="ignore"):
-        model.set_params(random_state=0).fit(tfidf.fit_transform(counts[:, words]), labels)
+        model.fit(tfidf.fit_transform(counts[:, words]), labels)
     queries = tfidf.transform(queries[:, words])
     batches = (queries[start : start + _BATCH] for start in range(0, queries.shape[0], _BATCH))
     predicted = np.concatenate([model.predict(batch) for batch in batches])
-    return Answers(predicted, model.predict_proba(queries) if with_probabilities else None)
+    return Answers(predicted, model.predict_proba(queries) if every_class else None)
 
 
-def forest(X: Any, labels: np.ndarray, queries: Any, n_jobs: int | None) -> Answers:
+def _linear(every_class: bool, passes: int) -> Any:
+    if every_class:
+        return LogisticRegression(alpha=0.1, max_iter=10 * passes, random_state=0)
+    return LinearSVC(tol=0.1, dual=True, max_iter=passes, random_state=0)
+
+
+def forest(
+    X: Any, labels: np.ndarray, queries: Any, every_class: bool, n_jobs: int | None
+) -> Answers:
     """scikit-learn's default random forest, on any table that the bandit can read."""
-    from sklearn.ensemble import RandomForestClassifier
-
-    from fasttune.tables.columns import Columns
-    from fasttune.tables.encoders import Preparation
-
     columns, table = Columns.learn(X)
     classes, numbers = np.unique(labels, return_inverse=True)
     preparation = Preparation.learn("ordinal", table, numbers)
-    drawn = min(len(labels), max(_MOST_LEAF_CELLS // len(classes), 1))
-    model = RandomForestClassifier(max_samples=drawn, n_jobs=n_jobs, random_state=0)
-    model.fit(preparation.apply(table, numbers), numbers)
+    model = (
+        _forest(labels).set_params(n_jobs=n_jobs).fit(preparation.apply(table, numbers), numbers)
+    )
     shares = model.predict_proba(preparation.apply(columns.encode(queries)))
-    return Answers(classes[shares.argmax(axis=1)], shares)
+    return Answers(classes[shares.argmax(axis=1)], shares if every_class else None)
+
+
+def _forest(labels: np.ndarray) -> Any:
+    from sklearn.ensemble import RandomForestClassifier  # `tune` need not wait for this import.
+
+    drawn = max(_MOST_LEAF_CELLS // len(np.unique(labels)), 1)
+    return RandomForestClassifier(
+        max_samples=drawn if drawn < len(labels) else None, random_state=0
+    )

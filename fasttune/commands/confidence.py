@@ -5,8 +5,8 @@ learns, from out-of-fold predictions, how often predictions with the same eviden
 Saved models hold its weights: the columns of evidence are part of the file format.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from scipy.special import expit, logit
@@ -15,104 +15,137 @@ from fasttune.text.classifier import BM25KNNClassifier
 from fasttune.text.votes import probabilities
 
 _NEIGHBOURS_SEEN = 10  # Evidence reads at least this many neighbours, however few of them vote.
-ENOUGH_ROWS = 5_000  # More out-of-fold rows than this would not change a handful of weights.
 _MOST_CELLS = 2_000_000  # Rows × classes, or rows × neighbours, at a time.
 _MOST_ROWS = 10_000
+_IMAGINED_GUESSES = 5
 
 
-class Evidence(NamedTuple):
-    """What is known of some predictions. A row of zeros stands for a toss-up."""
+class Calibration(TypedDict):
+    """A model's `confidence_`."""
 
-    features: np.ndarray  # (rows, features)
+    weights: list[float]  # the intercept, then one for each column of evidence
+    # A text is vague if it shares no other words with the training texts. It keeps only this share
+    # of its confidence above a blind guess.
+    common_words: NotRequired[list[str]]
+    vague_share: NotRequired[float]
+
+
+class Predictions(NamedTuple):
+    """What a model said about some rows."""
+
+    labels: np.ndarray  # (rows,) from the model's `classes_`
+    evidence: np.ndarray  # (rows, features), where a row of zeros stands for a toss-up
     shares: np.ndarray  # (rows,) the model's own probability of the predicted class
     unrelated: np.ndarray  # (rows,) True where no training text shares a word
+    probabilities: np.ndarray  # (rows, classes), or no columns unless asked for
+    tie_breaks: np.ndarray  # the same shape; it orders classes of equal probability
+
+    @classmethod
+    def join(cls, parts: Iterable[Predictions]) -> Predictions:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def reads_texts(model: Any) -> bool:
-    """Whether this is a BM25-kNN or a `BanditSearchCV` that was fitted on a list of texts."""
+def vocabulary_of(model: Any) -> list[str] | None:
+    """The training words of a model that reads nothing but texts."""
     if isinstance(model, BM25KNNClassifier):
-        return model.vocabulary_ is not None
-    return hasattr(model, "model_") and model.model_.columns.layout == "texts"
+        return model.vocabulary_
+    columns = model.model_.columns if hasattr(model, "model_") else None
+    return columns.vocabulary if columns and columns.is_text else None
+
+
+def batch_size(model: Any) -> int:
+    """How many rows the model can label at a time in little memory."""
+    width = max(getattr(model, "n_neighbors", 1), len(model.classes_))
+    return max(1, min(_MOST_ROWS, _MOST_CELLS // width))
 
 
 def label_rows(
-    model: Any, X: Any, advance: Callable[[int], Any] = int
-) -> tuple[np.ndarray, Evidence]:
-    """The model's prediction for each row, and the evidence from which confidence is read.
-
-    `advance` hears how many rows each batch held.
-    """
-    label = _vote if isinstance(model, BM25KNNClassifier) else _blend
-    width = max(getattr(model, "n_neighbors", 1), len(model.classes_))
-    step = max(1, min(_MOST_ROWS, _MOST_CELLS // width))
-    winners, evidence = [], []
-    for start in range(0, X.shape[0] if hasattr(X, "shape") else len(X), step):
-        numbers, found = label(model, X[start : start + step])
-        winners.append(numbers)
-        evidence.append(found)
-        advance(len(numbers))
-    return model.classes_[np.concatenate(winners)], join_evidence(evidence)
+    model: Any, X: Any, every_class: bool = False, advance: Callable[[int], Any] = int
+) -> Predictions:
+    """Predict, and keep every class's probability if asked. `advance` hears of each batch."""
+    label, step = _vote if isinstance(model, BM25KNNClassifier) else _blend, batch_size(model)
+    parts = []
+    for start in range(0, max(X.shape[0] if hasattr(X, "shape") else len(X), 1), step):
+        parts.append(label(model, X[start : start + step], every_class))
+        advance(len(parts[-1].labels))
+    return Predictions.join(parts)
 
 
-def _blend(search: Any, X: Any) -> tuple[np.ndarray, Evidence]:
-    shares = search.predict_proba(X)
-    evidence = probability_evidence(shares)
-    if reads_texts(search):
-        known_words = np.diff(search.model_.columns.encode(X).wide.indptr)
-        evidence = evidence._replace(unrelated=known_words == 0)
-    return shares.argmax(axis=1), evidence
+def _blend(search: Any, X: Any, every_class: bool) -> Predictions:
+    found = from_probabilities(search.classes_, search.predict_proba(X), every_class)
+    if vocabulary_of(search) is None:
+        return found
+    return found._replace(unrelated=np.diff(search.model_.columns.encode(X).wide.indptr) == 0)
 
 
-def _vote(model: BM25KNNClassifier, X: Any) -> tuple[np.ndarray, Evidence]:
+def from_probabilities(classes: np.ndarray, shares: np.ndarray, every_class: bool) -> Predictions:
+    """Predictions from any model's (rows, classes) probabilities."""
+    second, first = np.partition(shares, -2, axis=1)[:, -2:].T.copy()
+    evidence = np.column_stack([logit(first.clip(1e-3, 1 - 1e-3)), first - second])
+    kept = shares if every_class else np.empty((len(shares), 0))
+    labels = classes[shares.argmax(axis=1)]
+    return Predictions(labels, evidence, first, np.zeros(len(first), bool), kept, kept)
+
+
+def _vote(model: BM25KNNClassifier, X: Any, every_class: bool) -> Predictions:
     depth = min(max(model.n_neighbors, _NEIGHBOURS_SEEN), len(model.labels_))
-    similarities, rows = model.kneighbors(X, depth)
+    similarities, rows = model.nearest(model.as_documents(X), depth)
     voters = np.s_[:, : model.n_neighbors]
     weighted = model.weights == "similarity"
     shares = probabilities(similarities[voters], rows[voters], model.labels_, weighted)
     winners, share = shares.argmax(axis=1), shares.max(axis=1)
-    agrees = model.labels_[rows] == winners[:, np.newaxis]
-    found = ~np.isnan(similarities)
-    positive = np.nan_to_num(similarities.astype(np.float64)).clip(min=1e-9) * found
+    agrees, found = model.labels_[rows] == winners[:, np.newaxis], rows >= 0
+    positive = np.nan_to_num(similarities).clip(min=1e-9) * found
     nearest = positive[:, :1].clip(min=1e-9)
     relative = positive / nearest
     lead = (relative * agrees).max(axis=1) - (relative * ~agrees).max(axis=1)
     support = (relative**2 * agrees).sum(axis=1) / (relative**2).sum(axis=1).clip(min=1)
     strength = np.log1p(nearest[:, 0])
-    features = np.column_stack([2 * share - 1, 2 * support - 1, lead, lead * strength])
-    return winners, Evidence(features, share, ~found[:, 0])
+    evidence = np.column_stack([2 * share - 1, 2 * support - 1, lead, lead * strength])
+    if every_class:
+        wider_vote = probabilities(similarities, rows, model.labels_, True)
+    else:
+        shares = wider_vote = np.empty((len(rows), 0))
+    return Predictions(model.classes_[winners], evidence, share, ~found[:, 0], shares, wider_vote)
 
 
-def probability_evidence(probabilities: np.ndarray) -> Evidence:
-    """Evidence from any model's (rows, classes) probabilities."""
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    features = np.column_stack([logit(first.clip(1e-3, 1 - 1e-3)), first - second])
-    return Evidence(features, first, np.zeros(len(first), bool))
-
-
-def join_evidence(parts: list[Evidence]) -> Evidence:
-    """The evidence of several batches as one."""
-    return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def fit_confidence(evidence: Evidence, right: np.ndarray) -> list[float]:
+def fit_weights(predictions: Predictions, right: np.ndarray) -> list[float]:
     """The intercept and weights that predict `right` from out-of-fold evidence."""
     from sklearn.linear_model import LogisticRegression
 
-    features, right = evidence.features[~evidence.unrelated], right[~evidence.unrelated]
+    evidence, right = predictions.evidence[~predictions.unrelated], right[~predictions.unrelated]
     # Two imagined toss-ups, one right and one wrong, keep a flawless record from claiming
     # certainty about everything.
-    toss_ups = np.zeros((2, features.shape[1]))
+    toss_ups = np.zeros((2, evidence.shape[1]))
     model = LogisticRegression(alpha=1 / 3, solver="newton-cholesky")
-    model.fit(np.vstack([features, toss_ups]), np.append(right, [True, False]))
+    model.fit(np.vstack([evidence, toss_ups]), np.append(right, [True, False]))
     return [*model.intercept_.tolist(), *model.coef_[0].tolist()]
 
 
-def confidence(evidence: Evidence, weights: list[float] | None) -> np.ndarray:
-    """Each prediction's confidence, to four places; without weights, the model's own probability.
+def fit_vague_share(promised: np.ndarray, right: np.ndarray, n_classes: int) -> float:
+    """How much of their promised lead over guessing the vague texts kept, out of fold.
+
+    Most training sets hold too few of them to tell, so a few imagined ones keep none.
+    """
+    chance = 1 / n_classes
+    lead = (promised - chance).clip(min=0).sum() + _IMAGINED_GUESSES * (1 - chance)
+    return float(np.clip((right - chance).sum() / lead, 0, 1))
+
+
+def confidence(
+    predictions: Predictions,
+    calibration: Calibration | None,
+    vague: np.ndarray | None = None,
+    n_classes: int = 2,
+) -> np.ndarray:
+    """Each prediction's confidence, to four places; uncalibrated, the model's own probability.
 
     A text with no neighbour gets the most frequent class, so its confidence is that class's share.
     """
-    if weights is None:
-        return evidence.shares.round(4)
-    fitted = expit(weights[0] + evidence.features @ weights[1:])
-    return np.where(evidence.unrelated, evidence.shares, fitted).round(4)
+    if calibration is None:
+        return predictions.shares.round(4)
+    intercept, *weights = calibration["weights"]
+    fitted = expit(intercept + predictions.evidence @ weights)
+    if vague is not None:
+        fitted -= vague * (1 - calibration["vague_share"]) * (fitted - 1 / n_classes).clip(min=0)
+    return np.where(predictions.unrelated, predictions.shares, fitted).round(4)

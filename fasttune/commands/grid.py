@@ -1,7 +1,9 @@
 """The settings that `tune` tries."""
 
+__lazy_modules__ = ["decimal"]
+
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from decimal import Decimal
 from typing import Any
 
@@ -40,11 +42,15 @@ def complete_grid(changes: Mapping[str, Any] | None) -> dict[str, list[Any]]:
     """The default grid with some parameters' values replaced, checked before any long work."""
     from fasttune.text.classifier import check_parameters
 
-    grid = dict(DEFAULT_GRID)
+    if not isinstance(changes, Mapping | None):
+        raise ValueError(f"{option('grid')} must be a dict, such as {{'k1': [0.5, 1, 2]}}.")
+    grid: dict[str, Any] = dict(DEFAULT_GRID)
     for name, values in (changes or {}).items():
         if name not in (*DEFAULT_GRID, "idf"):
             raise ValueError(f"The grid takes {', '.join(DEFAULT_GRID)} and idf, not {name!r}.")
-        grid[name] = [values] if isinstance(values, str | int | float) else values
+        grid[name] = (
+            values if isinstance(values, Sized) and not isinstance(values, str) else [values]
+        )
     size = math.prod(map(len, grid.values()))
     if not 0 < size <= MOST_CANDIDATES:
         raise ValueError(

@@ -1,26 +1,31 @@
-"""`fasttune predict`: label a file of any length, a batch of rows at a time."""
+"""`predict`: label rows, a batch at a time, so that a file may be of any length."""
 
 import logging
-import os
 import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fasttune.commands.confidence import confidence, label_rows, reads_texts
-from fasttune.commands.paths import refuse_to_replace
+from fasttune.commands.confidence import Predictions, batch_size, label_rows
+from fasttune.commands.model import Classifier
+from fasttune.commands.paths import paths_in, refuse_to_replace
 from fasttune.commands.stopwatch import stopwatch, wait_for
-from fasttune.files.reading import read_batches
+from fasttune.files.opening import AnyPath
+from fasttune.files.reading import BATCH_ROWS, read_batches
 from fasttune.files.writing import write_table
-from fasttune.persistence import FILE_NAME, load_model
+from fasttune.options import command, option
+from fasttune.persistence import FILE_NAME
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
 from fasttune.tables.names import choose_texts, free_name
 from fasttune.text.classifier import BM25KNNClassifier
-from fasttune.wording import count
+from fasttune.wording import count, quoted
 
 UNRELATED = "no_shared_words"
 _WORDS_SHOWN, _NEIGHBOURS_SHOWN = 5, 3
@@ -29,101 +34,169 @@ _COUNTER = "{desc}: {n:,} rows in {elapsed}"
 log = logging.getLogger("fasttune")
 
 
-def new_columns(model: Any, X: Any, explain: bool = False) -> pd.DataFrame:
-    """The columns that `predict` adds, for a list of texts or a table."""
-    predicted, evidence = label_rows(model, X)
-    weights = getattr(model, "confidence_", None)
-    added: dict[str, Any] = {"prediction": predicted, "confidence": confidence(evidence, weights)}
-    if reads_texts(model):
-        added[UNRELATED] = evidence.unrelated
-    return pd.DataFrame(added | _explanations(model, X, predicted) if explain else added)
-
-
-def predict_file(
-    model: str | os.PathLike[str],
-    data: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
+def predict(
+    model: Any,
+    data: AnyPath | Sequence[AnyPath] | pd.DataFrame | pd.Series,
     *,
-    text: Sequence[str] = (),
+    text: str | Sequence[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    top: int | None = None,
+    probabilities: bool = False,
     explain: bool = False,
-    n_jobs: int | None = -1,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Every row of `data`, in order, with its `prediction` and `confidence`.
+
+    `model` is an estimator, a result of `tune` or `select`, or a saved model's file or folder.
+    `data` is a path, several paths, a DataFrame, whose index is kept, or a Series of texts.
+    `text` names the columns of texts, if training named them otherwise. `top` adds that many
+    likeliest classes, `probabilities` a column for every class, and `explain` the deciding words
+    and the nearest training texts. Notes on how the rows were read are raised as warnings.
+    """
+    if isinstance(data, pd.Series):
+        data = data.to_frame(text := "text" if data.name is None else str(data.name))
+    labeller = _Labeller(Classifier(model, n_jobs), text, top, probabilities, explain)
+    if isinstance(data, pd.DataFrame):
+        cells, step = Cells.of(data), labeller.batch_size
+        batches = (cells[start : start + step] for start in range(0, max(len(data), 1), step))
+        added = pd.concat(labeller.label(batches)).iloc[:, data.shape[1] :]
+        table = pd.concat([data.reset_index(drop=True), added.reset_index(drop=True)], axis=1)
+        table.index = data.index
+    else:
+        paths = paths_in(data)
+        if not paths or (isinstance(data, list) and not any(map(Path.exists, paths))):
+            raise ValueError("data must name files, or be a DataFrame, or a Series of texts.")
+        parts = [part for path in paths for part in labeller.label_file(path, encoding, sheet)]
+        table = pd.concat(parts, ignore_index=True)
+    for note in labeller.all_notes():
+        warnings.warn(note, stacklevel=2)
+    return table
+
+
+def write_predictions(
+    model: AnyPath,
+    data: AnyPath,
+    out: AnyPath | None,
+    *,
+    encoding: str | None,
+    sheet: str | None,
+    n_jobs: int | None,
+    **wanted: Any,
 ) -> None:
-    """Write the rows of `data` with their predictions to `out`, or as CSV to standard output."""
-    path = Path(model, FILE_NAME) if Path(model).is_dir() else Path(model)
+    """Write the table of `predict` to `out`, or as CSV to standard output, without holding it."""
     if out is not None:
-        refuse_to_replace(out, data, path)
-    fitted = _load(path, explain, n_jobs)
-    if text and not reads_texts(fitted):
-        raise ValueError("--text is for a model of texts. This one finds its columns by name.")
-    columns = None if text else _columns_of(fitted)
-    n_rows = n_unrelated = 0
-    notes: list[str] = []
+        refuse_to_replace(out, paths_in(data, model, Path(model, FILE_NAME)))
+    labeller = _Labeller(Classifier(model, n_jobs), **wanted)
     # Rows on the screen show the progress themselves.
-    show = False if out is None and sys.stdout.isatty() else None
-
-    def labelled(counter: Any) -> Iterator[pd.DataFrame]:
-        nonlocal columns, n_rows, n_unrelated, notes
-        for batch in read_batches(data, encoding, sheet, columns.names if columns else text):
-            columns = columns or Columns.of_texts(choose_texts(batch, text))
-            added = wait_for(counter, new_columns, fitted, _inputs(columns, batch), explain)
-            yield _beside(batch, added)
-            n_rows, notes = n_rows + len(batch), batch.notes
-            n_unrelated += np.sum(added.get(UNRELATED, 0))
-            counter.update(len(batch))
-
-    with stopwatch("Labelling", _COUNTER, show) as counter:
-        write_table(labelled(counter), out)
-    if getattr(fitted, "confidence_", None) is None:
-        notes.append("This model has no calibration: confidence is its own probability.")
-    if n_unrelated:
-        notes.append(
-            f"{count(n_unrelated, 'row')} shared no word with any training text, so the "
-            f"prediction is a guess. See the column {UNRELATED}."
-        )
-    for note in notes:
+    labeller.show_progress = False if out is None and sys.stdout.isatty() else None
+    has_types = out is not None and not {".csv", ".tsv"} & {*Path(str(out).lower()).suffixes[-2:]}
+    if not has_types:
+        labeller.classes = labeller.class_names
+    write_table(labeller.label_file(data, encoding, sheet), out)
+    for note in labeller.all_notes():
         log.info("Note: %s", note)
     if out is not None:
-        log.info("Wrote %s to %s", count(n_rows, "row"), out)
+        log.info("Wrote %s to %s", count(labeller.n_rows, "row"), out)
 
 
-def _load(path: Path, explain: bool, n_jobs: int | None) -> Any:
-    model = load_model(path)
-    model = getattr(model, "best_estimator_", model)
-    if not _columns_of(model) and not reads_texts(model):
-        raise ValueError(
-            f"{path} was saved from Python and does not say how to read a file's columns. "
-            "Use load_model, or make the model with `fasttune select`."
-        )
-    if isinstance(model, BM25KNNClassifier):
-        model.set_params(n_jobs=n_jobs)
-    elif explain:
-        raise ValueError("--explain needs a nearest-neighbour model, as `fasttune tune` makes.")
-    return model
+@dataclass
+class _Labeller:
+    """Adds the wanted columns to batches of rows, and keeps count for the notes."""
+
+    model: Classifier
+    text: str | Sequence[str]
+    top: int | None
+    probabilities: bool
+    explain: bool
+    show_progress: bool | None = None
+    notes: list[str] = field(default_factory=list)
+    n_rows: int = 0
+    n_unrelated: int = 0
+
+    def __post_init__(self) -> None:
+        model = self.model
+        self.text = [] if self.text is None else [*map(str, np.atleast_1d(self.text))]
+        if self.explain and not model.is_knn:
+            raise ValueError(
+                f"{option('explain')} needs a nearest-neighbour model, "
+                f"as `{command('tune')}` makes."
+            )
+        if self.top is not None and not (isinstance(self.top, Integral) and self.top > 0):
+            raise ValueError(f"{option('top')} must be 1 or more, not {quoted(self.top)}.")
+        self.columns = model.columns_for(self.text)
+        self.every_class = bool(self.top or self.probabilities)
+        self.batch_size = batch_size(model.estimator) if self.every_class else BATCH_ROWS
+        self.classes = model.estimator.classes_
+        self.class_names = np.array(model.task["class_names"] if model.task else self.classes, "O")
+
+    def label_file(
+        self, path: AnyPath, encoding: str | None, sheet: str | None
+    ) -> Iterator[pd.DataFrame]:
+        expected = self.columns.names if self.columns else self.text
+        return self.label(read_batches(path, encoding, sheet, expected, self.batch_size))
+
+    def label(self, batches: Iterable[Cells]) -> Iterator[pd.DataFrame]:
+        """Each batch's own columns, untouched, and then the new ones."""
+        with stopwatch("Labelling", _COUNTER, self.show_progress) as counter:
+            for batch in batches:
+                added = wait_for(counter, self._new_columns, self._read(batch))
+                yield pd.concat([batch.frame.reset_index(drop=True), _named(added, batch)], axis=1)
+                self.n_rows += len(batch)
+                self.n_unrelated += np.sum(added.get(UNRELATED, 0))
+                counter.update(len(batch))
+        self.notes += [note for note in batch.notes if note not in self.notes]
+
+    def all_notes(self) -> Iterator[str]:
+        yield from self.notes
+        if getattr(self.model.estimator, "confidence_", None) is None:
+            yield "This model has no calibration: confidence is its own probability."
+        if self.n_unrelated:
+            yield (
+                f"{count(self.n_unrelated, 'row')} shared no word with any training text, so the "
+                f"prediction is a guess. See the column {UNRELATED}."
+            )
+
+    def _read(self, batch: Cells) -> Any:
+        self.columns = self.columns or Columns.of_texts(choose_texts(batch, self.text))
+        if not self.model.reads_texts:
+            return self.columns.read(batch)
+        try:
+            return self.columns.texts(batch)
+        except ValueError as error:
+            raise ValueError(f"{error}; name the column of texts with {option('text')}") from None
+
+    def _new_columns(self, X: Any) -> dict[str, Any]:
+        estimator = self.model.estimator
+        found = label_rows(estimator, X, self.every_class)
+        winners = np.searchsorted(estimator.classes_, found.labels)
+        added = {"prediction": self.classes[winners], "confidence": self.model.confidence(found, X)}
+        if self.model.reads_texts:
+            added[UNRELATED] = found.unrelated
+        shares = found.probabilities.round(6)
+        if self.top:
+            for rank, places in enumerate(_ranking(found, winners).T[: self.top], 1):
+                added[f"top_{rank}"] = self.classes[places]
+                added[f"top_{rank}_probability"] = shares[np.arange(len(places)), places]
+        if self.probabilities:
+            names = (f"probability_{name}" for name in self.class_names)
+            added |= zip(names, shares.T, strict=True)
+        return added | _explanations(estimator, X, found.labels) if self.explain else added
 
 
-def _columns_of(model: Any) -> Columns | None:
-    """The model's column types, if it knows its columns by name."""
-    columns = model.model_.columns if hasattr(model, "model_") else getattr(model, "columns_", None)
-    return columns if columns and (columns.names or columns.sparse_names) else None
+def _ranking(found: Predictions, winners: np.ndarray) -> np.ndarray:
+    """Each row's classes, the prediction first and then the likeliest."""
+    is_winner = np.arange(found.probabilities.shape[1]) == winners[:, np.newaxis]
+    return np.lexsort((-found.tie_breaks, -found.probabilities, ~is_winner))
 
 
-def _inputs(columns: Columns, batch: Cells) -> Any:
-    try:
-        return columns.texts(batch) if columns.is_text else columns.read(batch)
-    except ValueError as error:
-        remedy = "; name the column of texts with --text" if columns.is_text else ""
-        raise ValueError(f"{error}{remedy}") from None
-
-
-def _beside(batch: Cells, added: pd.DataFrame) -> pd.DataFrame:
-    """The input's columns, untouched, and then the new ones."""
-    names = {name: free_name(batch.frame, name) for name in added}
-    for name, free in names.items():
+def _named(added: dict[str, Any], batch: Cells) -> pd.DataFrame:
+    """The new columns, under names that the batch's own do not have."""
+    names = [free_name(batch.frame, name) for name in added]
+    for name, free in zip(added, names, strict=True):
         if free != name:
-            batch.note(f"The file has a column {name!r} already, so the new one is {free!r}.")
-    return pd.concat([batch.frame.reset_index(drop=True), added.rename(columns=names)], axis=1)
+            batch.note(f"There is a column {quoted(name)} already; the new one is {quoted(free)}.")
+    return pd.DataFrame(added).set_axis(names, axis=1)
 
 
 def _explanations(
@@ -140,7 +213,8 @@ def _explanations(
         for query, words in _deciding_words(table, predicted).items():
             columns["deciding_words"][query] = ", ".join(words)
         nearest = table[table["rank"] <= shown].drop_duplicates(["query", "rank"])
-        for query, rank, row, label in nearest[["query", "rank", "neighbor", "label"]].to_numpy():
+        cited = nearest[["query", "rank", "neighbor", "label"]].itertuples(index=False)
+        for query, rank, row, label in cited:
             columns[f"nearest_{rank}"][query] = _cite(model, row, label)
     return columns
 
@@ -148,13 +222,9 @@ def _explanations(
 def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, list[str]]:
     winning = table[table["label"].to_numpy() == predicted[table["query"].to_numpy()]]
     totals = winning.groupby(["query", "word"], as_index=False)["share"].sum()
-    top = (
-        totals.sort_values("share", ascending=False, kind="stable")
-        .groupby("query")
-        .head(_WORDS_SHOWN)
-    )
+    top = totals.sort_values("share", ascending=False, kind="stable").groupby("query")
     words: dict[int, list[str]] = {}
-    for query, word in zip(top["query"].tolist(), top["word"].tolist(), strict=True):
+    for query, word in top.head(_WORDS_SHOWN)[["query", "word"]].itertuples(index=False):
         words.setdefault(query, []).append(word)
     return words
 
@@ -162,4 +232,9 @@ def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, lis
 def _cite(model: BM25KNNClassifier, row: int, label: Any) -> str:
     if model.excerpts_ is None or model.file_rows_ is None:  # Only `tune` keeps texts.
         return f"Training row {row} ({label})"
-    return f"Row {model.file_rows_[row]} ({label}): {model.excerpts_[row]}"
+    if model.positions_ is not None:
+        row = int(np.searchsorted(model.positions_, row))
+    place = model.file_rows_[row]
+    return (
+        f"{place if isinstance(place, str) else f'Row {place}'} ({label}): {model.excerpts_[row]}"
+    )

@@ -1,99 +1,169 @@
-"""`fasttune select`: the best learner, or blend of learners, that a time budget can find."""
+"""`select`: the best learner, or blend of learners, that a time budget can find."""
 
 import json
 import logging
 import math
 import warnings
 from collections.abc import Sequence
+from numbers import Real
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fasttune.bandit.budget import Clock
 from fasttune.bandit.search import BanditSearchCV
-from fasttune.commands.confidence import confidence, fit_confidence, probability_evidence
-from fasttune.commands.examples import Source
+from fasttune.commands.baselines import MAJORITY, baseline_arm, in_sentence
+from fasttune.commands.confidence import from_probabilities
+from fasttune.commands.examples import Data, Source
+from fasttune.commands.paths import paths_in
 from fasttune.commands.result import Result
 from fasttune.commands.stopwatch import timed_step
-from fasttune.commands.study import Study
-from fasttune.files.opening import AnyPath
+from fasttune.commands.training import Baseline, TrainingRun
+from fasttune.compiling import Watcher
+from fasttune.metrics.intervals import Answers, clearly_ahead
 from fasttune.options import option
-from fasttune.wording import count
+from fasttune.tables.splits import Split
+from fasttune.wording import count, quoted
 
+# Shares of the budget for the work round the search. The final fit takes about a fifth more.
+_BASELINES, _FURTHER_FOLDS, _IMPORTANCE = 0.2, 0.02, 0.05
+_MOST_COMPARED = 5_000  # rows of a fold
 log = logging.getLogger("fasttune")
 
 
 def select(
-    data: AnyPath,
+    data: Data,
     *,
     text: str | Sequence[str] = (),
     label: str | None = None,
     group: str | None = None,
-    test: AnyPath | None = None,
+    time: str | None = None,
+    drop: str | Sequence[str] = (),
+    test: Data | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     budget: float = 60,
     scoring: str = "f1_macro",
     folds: int = 5,
-    n_jobs: int | None = -1,
     seed: int = 0,
+    n_jobs: int | None = -1,
 ) -> Result:
     """Search on the training rows for `budget` seconds, judge on held-out rows, and refit on all.
 
-    Ctrl-C ends the search early, and the best so far is judged and refitted.
+    The other arguments are those of `tune`, but without `text` every column is used. Ctrl-C ends
+    the search early, and the best so far is judged and refitted.
     """
-    if not 0 < budget < math.inf:
-        raise ValueError(f"{option('budget')} must be above 0 seconds, not {budget:g}.")
-    source = Source(data, text, label, group, test, encoding, sheet)
-    study = Study(source, scoring, folds, seed, texts_only=False)
-    examples, plan = study.examples, study.plan
-    names = examples.classes[examples.labels]
+    if not (isinstance(budget, Real) and 0 < budget < math.inf):
+        raise ValueError(f"{option('budget')} must be above 0 seconds, not {quoted(budget)}.")
+    source = Source(data, text, label, group, test, encoding, sheet, drop, time)
+    training = TrainingRun(source, scoring, folds, seed, texts_only=False)
+    examples, plan = training.examples, training.plan
+    with Watcher((clock := Clock()).hold).listening():
+        training.score_baselines(n_jobs)
+    # The baselines run once more, in a fold. Where they are slow, the search makes room for them.
+    seconds = float(np.clip(budget * (1 + _BASELINES) - 2 * clock(), budget / 2, budget))
     log.info(
-        "Searching for %g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
-        budget,
+        "Searching for %.3g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
+        seconds,
         count(len(plan.train), "row"),
         f"{len(plan.test):,}",
     )
     # Where no rows are tied together, the search's own folds let it score forests out of bag.
-    untied = len(np.unique(plan.units)) == len(names) and examples.groups is None and folds == 5
-    search = BanditSearchCV(
-        budget, scoring=scoring, cv=None if untied else plan.folds, n_jobs=n_jobs, random_state=seed
-    )
-    with warnings.catch_warnings(record=True, action="default", category=UserWarning) as raised:
-        search.fit(examples.take(plan.train), names[plan.train])
-    study.note(str(warning.message) for warning in raised or ())
+    cv = plan.folds if plan.is_tied or folds != 5 else None
+    shared: dict[str, Any] = {"scoring": scoring, "n_jobs": n_jobs, "random_state": seed}
+    model = search = BanditSearchCV(seconds, cv=cv, **shared)
+    notes = _fit(search, training)
 
-    log.info("Scoring the result and the baselines on the held-out rows, and refitting on all.")
-    search.confidence_ = weights = _calibrate(search, names[plan.train])
-    predicted, evidence = study.score_model(_describe(search), search, examples.take(plan.test))
-    study.score_baselines(n_jobs)
-    if len(plan.train) < examples.n_own:
-        own = np.arange(examples.n_own)
-        timed_step("Fitting on all rows", search.refit, examples.take(own), names[own])
-    report = study.report(
-        predicted,
-        confidence(evidence, weights),
+    log.info("Comparing the result with the baselines, and refitting on all rows.")
+    if better := _better_baseline(search, training, _FURTHER_FOLDS * budget, n_jobs):
+        arms = {
+            better: baseline_arm(better, training.held_out.every_class, examples.labels[plan.train])
+        }
+        model = BanditSearchCV(arms=arms, max_trials=1, cv=plan.folds[:1], **shared)
+        notes = _fit(model, training)
+    training.held_out.note(notes)
+    validated = plan.train[model.validation_rows_]
+    if len(validated):
+        found = from_probabilities(model.classes_, model.validation_proba_, False)
+        training.calibrate(validated, found, pd.Index(examples.classes).get_indexer(found.labels))
+    n_members = len(model.members_)
+    method = "Selected model" if n_members == 1 else f"Selected blend of {n_members} models"
+    training.judge(method, model, _IMPORTANCE * budget)
+    own = np.arange(examples.n_own)
+    if len(plan.train) < len(own):
+        timed_step("Fitting on all rows", model.refit, examples.take(own), training.labels(own))
+    model.validation_rows_ = examples.places["position"].to_numpy()[validated]
+    report = training.report(
+        model,
         best_params={name: _plain(value) for name, value in search.best_params_.items()},
         cv_score=float(search.best_score_),
         search=search,
         searched=count(len(search.history_), "trial"),
     )
-    return Result(search, _results(search.history_), report)
+    return Result(model, report, paths_in(data, test), _results(search.history_))
 
 
-def _calibrate(search: BanditSearchCV, names: np.ndarray) -> list[float] | None:
-    """Learn confidence from the search's out-of-fold probabilities, if it had time for any."""
-    if not len(search.validation_rows_):
+def _fit(search: BanditSearchCV, training: TrainingRun) -> list[str]:
+    """Fit on the training rows, and return the search's warnings."""
+    train = training.plan.train
+    with warnings.catch_warnings(record=True, action="default", category=UserWarning) as raised:
+        search.fit(training.examples.take(train), training.labels(train))
+    return [str(warning.message) for warning in raised or ()]
+
+
+def _better_baseline(
+    search: BanditSearchCV, training: TrainingRun, seconds: float, n_jobs: int | None
+) -> str | None:
+    """The baseline that most clearly beats the search in the folds, if any does.
+
+    A short budget can end before the search has tried anything as good.
+    """
+    train, validated, held_out = training.plan.train, search.validation_rows_, training.held_out
+    folds = [(fitted, np.intersect1d(scored, validated)) for fitted, scored in training.plan.folds]
+    if search.cv is None and len(validated) < len(train) / 3:  # It used one fold of its own.
+        folds = [(np.setdiff1d(np.arange(len(train)), validated), validated)]
+    folds = [(train[fitted], train[scored]) for fitted, scored in folds if len(scored)]
+    if not folds:
+        # No trial ended. The search's quick first model is only a cut-down last baseline.
+        *_, last = (method for method in held_out.baselines if method != MAJORITY)
+        if not search.interrupted_:
+            held_out.note([f"No trial ended in time, so the {in_sentence(last)} was selected."])
+        return None if search.interrupted_ else last
+    leads = {}
+    for method, baseline in training.baselines(n_jobs).items():
+        if method in held_out.baselines:
+            rows, theirs = timed_step(method, _out_of_fold, baseline, folds, seconds)
+            shares = search.validation_proba_[pd.Index(train[validated]).get_indexer(rows)]
+            found = from_probabilities(search.classes_, shares, held_out.every_class)
+            ours = held_out.estimate(held_out.answers(found, search.classes_), rows)
+            if clearly_ahead(other := held_out.estimate(theirs, rows), ours):
+                leads[method] = other.score - ours.score, other.score, ours.score
+    if not leads:
         return None
-    right = (
-        search.classes_[search.validation_proba_.argmax(axis=1)] == names[search.validation_rows_]
+    best = max(leads, key=leads.__getitem__)
+    note = (
+        f"A baseline, the {in_sentence(best)}, beat the search in the folds, by "
+        f"{leads[best][1]:.3f} to {leads[best][2]:.3f}, so it is the model that was selected. "
+        f"A larger {option('budget')} may find a better one."
     )
-    return fit_confidence(probability_evidence(search.validation_proba_), right)
+    held_out.note([note])
+    return best
 
 
-def _describe(search: BanditSearchCV) -> str:
-    members = len(search.model_.members)
-    return "Selected model" if members == 1 else f"Selected blend of {members} models"
+def _out_of_fold(baseline: Baseline, folds: list[Split], seconds: float) -> tuple[Any, Answers]:
+    """Rows of the first fold, and of further ones while there is time, with their answers."""
+    started, rows, parts = perf_counter(), [], []
+    for fitted, scored in folds:
+        rows.append(np.random.default_rng(0).permutation(scored)[:_MOST_COMPARED])
+        parts.append(baseline(fitted, rows[-1]))
+        if perf_counter() - started > seconds:
+            break
+    joined: Any = (
+        None if one[0] is None else np.concatenate(one) for one in zip(*parts, strict=True)
+    )
+    return np.concatenate(rows), Answers(*joined)
 
 
 def _plain(value: Any) -> Any:

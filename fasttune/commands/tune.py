@@ -1,4 +1,4 @@
-"""`fasttune tune`: the best BM25-kNN for a file of labelled texts."""
+"""`tune`: the best BM25-kNN for labelled texts."""
 
 import logging
 import math
@@ -9,65 +9,62 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fasttune.commands.assessment import excerpt
 from fasttune.commands.baselines import LINEAR, UNTUNED_KNN
-from fasttune.commands.confidence import (
-    ENOUGH_ROWS,
-    confidence,
-    fit_confidence,
-    join_evidence,
-    label_rows,
-)
-from fasttune.commands.examples import Source
+from fasttune.commands.confidence import Predictions, label_rows
+from fasttune.commands.examples import Data, Examples, Source
 from fasttune.commands.grid import complete_grid, notes_on_edges
+from fasttune.commands.paths import paths_in
 from fasttune.commands.result import Result
 from fasttune.commands.stopwatch import timed_step
-from fasttune.commands.study import Study
-from fasttune.files.opening import AnyPath
+from fasttune.commands.training import TrainingRun
 from fasttune.metrics.intervals import clearly_ahead
-from fasttune.options import option
+from fasttune.options import on_command_line, option
 from fasttune.search.cv import FastGridSearchCV
-from fasttune.tables.splits import Split
-from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.text.classifier import BM25KNNClassifier, check_parameters
 from fasttune.wording import count
 
-TUNED = "Tuned BM25-kNN"
+_EXCERPT = 200  # characters
+# Predicting a row again costs a tenth of what the default grid spent on it. Past this many rows
+# the others are left unchecked, so that the cost grows only in line with the data.
+_MOST_OUT_OF_FOLD = 80_000
 log = logging.getLogger("fasttune")
 
 
 def tune(
-    data: AnyPath,
+    data: Data,
     *,
     text: str | Sequence[str] = (),
     label: str | None = None,
     group: str | None = None,
-    test: AnyPath | None = None,
+    time: str | None = None,
+    drop: str | Sequence[str] = (),
+    test: Data | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     grid: Mapping[str, Any] | None = None,
+    stop_words: str | None = None,
     scoring: str = "f1_macro",
     folds: int = 5,
-    stop_words: str | None = None,
-    n_jobs: int | None = -1,
     seed: int = 0,
+    n_jobs: int | None = -1,
 ) -> Result:
-    """Search the grid on the training rows, judge the winner on held-out ones, and refit on all.
+    """Search a grid on the training rows, judge the winner on held-out ones, and refit on all.
 
-    `grid` replaces the default values of the parameters that it names.
+    `data` is a path, several paths, a DataFrame or the name of a data set. `text` and `label` name
+    its columns, where they are not plain. Rows that share a `group` stay on one side of each split.
+    With `time`, a column of dates, the latest rows are held out; with `test`, those rows are.
+    `drop` names columns to leave out. `grid` replaces the default values of the parameters that it
+    names: k1, b, n_neighbors, weights and idf. `scoring` is the name of a scikit-learn score.
     """
     grid = complete_grid(grid)
-    source = Source(data, text, label, group, test, encoding, sheet)
-    study = Study(source, scoring, folds, seed, texts_only=True, stop_words=stop_words)
-    plan = study.plan
-    counts, labels = study.counts[plan.train], study.labels[plan.train]
+    check_parameters({"stop_words": stop_words, "n_jobs": n_jobs})
+    source = Source(data, text, label, group, test, encoding, sheet, drop, time)
+    training = TrainingRun(source, scoring, folds, seed, texts_only=True, stop_words=stop_words)
+    examples, plan, note = training.examples, training.plan, training.held_out.note
     settings = count(math.prod(map(len, grid.values())), "setting")
-    log.info(
-        "Trying %s in %d folds of %s; %s more are held out.",
-        settings,
-        len(plan.folds),
-        count(len(plan.train), "row"),
-        f"{len(plan.test):,}",
-    )
+    searched = f"{settings} in {len(plan.folds)} folds"
+    rows = count(len(plan.train), "row")
+    log.info("Trying %s of %s; %s more are held out.", searched, rows, f"{len(plan.test):,}")
     search = FastGridSearchCV(
         BM25KNNClassifier(),
         grid,
@@ -76,56 +73,70 @@ def tune(
         refit=False,
         n_jobs=n_jobs,
         error_score="raise",
-    ).fit(counts, labels)
-    study.note(notes_on_edges(grid, search.cv_results_, search.best_index_))
+    ).fit(training.counts[plan.train], examples.labels[plan.train])
+    note(notes_on_edges(grid, search.cv_results_, search.best_index_))
 
     log.info("Scoring the best setting and the baselines on the held-out rows.")
     model = BM25KNNClassifier(**search.best_params_, stop_words=stop_words, n_jobs=n_jobs)
-    weights = timed_step("Calibrating", _calibrate, model, counts, labels, plan.folds)
-    held_out = study.counts[plan.test]
-    predicted, evidence = study.score_model(TUNED, model.fit(counts, labels), held_out)
-    timed_step("Fitting on all rows", _refit, model, study)
-    model.confidence_ = weights
-    study.score_baselines(n_jobs)
-    study.note(_notes_on_gain(study, search))
-    report = study.report(
-        predicted,
-        confidence(evidence, weights),
+    timed_step("Checking the labels", _calibrate, model, training)
+    timed_step("Fitting", _fit, model, training, plan.train)
+    training.judge("Tuned BM25-kNN", model)
+    timed_step("Fitting on all rows", _fit_finally, model, training)
+    training.score_baselines(n_jobs)
+    note(_notes_on_gain(training, search))
+    report = training.report(
+        model,
         best_params={name: search.best_params_[name] for name in grid},
         cv_score=search.best_score_,
         search=search,
-        searched=f"{settings} in {len(plan.folds)} folds",
-        **_advice(study),
+        searched=searched,
+        **_advice(training),
     )
-    return Result(model, _results(search.cv_results_, list(grid)), report)
+    return Result(model, report, paths_in(data, test), _results(search.cv_results_, list(grid)))
 
 
-def _calibrate(
-    model: BM25KNNClassifier, counts: Any, labels: np.ndarray, folds: list[Split]
-) -> list[float]:
-    """Learn confidence from the training rows, each predicted by the folds that lack it."""
-    evidence, right, room = [], [], ENOUGH_ROWS
-    for fitted, scored in folds:
-        scored = np.random.default_rng(0).permutation(scored)[:room]
-        predicted, found = label_rows(model.fit(counts[fitted], labels[fitted]), counts[scored])
-        evidence.append(found)
-        right.append(predicted == labels[scored])
-        if not (room := room - len(scored)):
+def _calibrate(model: BM25KNNClassifier, training: TrainingRun) -> None:
+    """Predict each training row by the fold that lacks it."""
+    train, counts, labels = training.plan.train, training.counts, training.examples.labels
+    rows, parts, room = [], [], _MOST_OUT_OF_FOLD
+    for fitted, scored in training.plan.folds:
+        rows.append(train[np.random.default_rng(0).permutation(scored)[:room]])
+        model.fit(counts[train[fitted]], labels[train[fitted]])
+        parts.append(label_rows(model, counts[rows[-1]]))
+        if not (room := room - len(rows[-1])):
             break
-    return fit_confidence(join_evidence(evidence), np.concatenate(right))
+    found = Predictions.join(parts)
+    training.calibrate(np.concatenate(rows), found, found.labels)
 
 
-def _refit(model: BM25KNNClassifier, study: Study) -> None:
-    """Fit on all the data's rows, but not a test file's."""
-    examples, own = study.examples, study.examples.n_own
-    texts = (examples.texts or [])[:own]
-    model.set_params(n_jobs=None).fit(texts, examples.classes[study.labels[:own]])
-    model.columns_, model.file_rows_ = examples.columns, examples.places["row"].to_numpy()[:own]
-    model.excerpts_ = [excerpt(text) for text in texts]
+def _fit(model: BM25KNNClassifier, training: TrainingRun, rows: np.ndarray) -> None:
+    texts = training.examples.texts or []
+    model.fit([texts[row] for row in rows.tolist()], training.labels(rows))
+    model.columns_ = training.examples.columns
 
 
-def _notes_on_gain(study: Study, search: FastGridSearchCV) -> Iterator[str]:
-    tuned, untuned = study.estimates[TUNED], study.estimates[UNTUNED_KNN]
+def _fit_finally(model: BM25KNNClassifier, training: TrainingRun) -> None:
+    """Fit on all the data's rows, but not a test file's, and keep where each one stands."""
+    examples, own = training.examples, training.examples.n_own
+    _fit(model.set_params(n_jobs=None), training, np.arange(own))
+    places = examples.places.iloc[:own]
+    model.positions_, rows = places["position"].to_numpy(), places["row"]
+    if places["file"].nunique() > 1:
+        rows = places["file"].astype(str) + ", row " + rows.astype(str)
+    model.file_rows_ = (
+        rows.to_numpy() if rows.dtype.kind in "iu" else np.array([*map(str, rows)], "O")
+    )
+    model.excerpts_ = [_excerpt(text) for text in (examples.texts or [])[:own]]
+
+
+def _excerpt(text: str) -> str:
+    """The start of a text, on one line."""
+    start = " ".join(text[: 4 * _EXCERPT].split())
+    return start if len(start) <= _EXCERPT else start[: _EXCERPT - 1] + "…"
+
+
+def _notes_on_gain(training: TrainingRun, search: FastGridSearchCV) -> Iterator[str]:
+    tuned, untuned = training.held_out.score, training.held_out.baselines[UNTUNED_KNN]
     if not untuned.score > tuned.score:
         return
     lead = "clearly ahead" if clearly_ahead(untuned, tuned) else "ahead by no more than chance"
@@ -137,22 +148,33 @@ def _notes_on_gain(study: Study, search: FastGridSearchCV) -> Iterator[str]:
     yield note
 
 
-def _arguments(source: Source) -> str:
-    names = "text", "label", "group", "test", "encoding", "sheet"
-    flags = [option(name, value) for name in names for value in source.names(name)]
-    return " ".join([shlex.join(source.names("data")), *flags])
-
-
-def _advice(study: Study) -> dict[str, str]:
-    ours, linear = study.estimates[TUNED], study.estimates.get(LINEAR)
+def _advice(training: TrainingRun) -> dict[str, str]:
+    ours, linear = training.held_out.score, training.held_out.baselines.get(LINEAR)
     if linear is None or not linear.score > ours.score:
         return {}
     lead = "does better" if clearly_ahead(linear, ours) else "is ahead, perhaps by chance"
-    scoring = "" if study.scoring == "f1_macro" else f" --scoring {study.scoring}"
     return {
         "advice": f"Here a linear model {lead}. To tune and blend several learners, run:",
-        "command": f"fasttune select {_arguments(study.examples.source)}{scoring}",
+        "command": _select_call(training.examples, training.held_out.scoring),
     }
+
+
+def _select_call(examples: Examples, scoring: str) -> str:
+    """The same job for `select`, as the user would type it."""
+    source = examples.source
+    given = {"data": source.names("data"), "text": examples.columns.names}
+    for name in "label", "group", "time", "test", "encoding", "sheet":
+        given[name] = source.names(name)
+    given["scoring"] = [scoring] * (scoring != "f1_macro")
+    if on_command_line.get():
+        data = shlex.join(given.pop("data"))
+        flags = (option(name, value) for name, values in given.items() for value in values)
+        return " ".join(["fasttune select", data, *flags])
+    typed = {name: repr(v[0] if len(v) == 1 else v) for name, v in given.items() if v}
+    for name in typed.keys() & {"data", "test"}:
+        if len(paths_in(getattr(source, name))) < len(given[name]):
+            typed[name] = name  # A DataFrame, whose variable we cannot know.
+    return f"fasttune.select({', '.join([typed.pop('data'), *map('='.join, typed.items())])})"
 
 
 def _results(results: dict[str, Any], names: list[str]) -> pd.DataFrame:

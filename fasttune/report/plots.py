@@ -142,6 +142,8 @@ def _draw_candidates(figure: Figure, settings: pd.DataFrame, scores: pd.Series) 
     pair = bm25 if len(bm25) == 2 else names[:2]
     is_grid = len(pair) == 2 and 2 * len(settings[pair].drop_duplicates()) > sizes[pair].prod()
     if not is_grid:
+        if len(names) == 1:
+            figure.set_size_inches(6, _WIDE[1])
         panels = figure.subplots(1, min(len(names), _MOST_PANELS), sharey=True, squeeze=False)[0]
         for axes, name in zip(panels, names, strict=False):
             _draw_scatter(axes, settings[name], scores)
@@ -150,12 +152,17 @@ def _draw_candidates(figure: Figure, settings: pd.DataFrame, scores: pd.Series) 
     rest = [name for name in names if name not in pair]
     if not rest:
         figure.set_size_inches(6, _WIDE[1])
-    panels = figure.subplots(1, 1 + bool(rest), squeeze=False)[0]
+    panels = _halves(figure) if rest else [figure.subplots()]
     _draw_heat_map(panels[0], settings[pair[0]], settings[pair[1]], scores)
     if rest:
         lines = settings[rest[1]] if len(rest) > 1 and sizes[rest[1]] <= 6 else None
         _draw_profile(panels[1], settings[rest[0]], lines, scores)
         panels[0].set_title(f"Best score at each {pair[0]} and {pair[1]}")
+
+
+def _halves(figure: Figure) -> list[Axes]:
+    """Two panels, each with all its labels in its own half, so that the report can stack them."""
+    return [half.subplots() for half in figure.subfigures(1, 2, squeeze=False)[0]]
 
 
 def _draw_heat_map(axes: Axes, x: pd.Series, y: pd.Series, scores: pd.Series) -> None:
@@ -226,7 +233,7 @@ def _name_places(axis: Any, values: pd.Index) -> None:
 
 
 def _draw_trials(figure: Figure, history: pd.DataFrame, score_name: str) -> None:
-    over_time, by_arm = figure.subplots(1, 2, width_ratios=[3, 2])
+    over_time, by_arm = _halves(figure)
     done = history[history["status"] == "complete"].sort_values("elapsed")
     over_time.set(
         title="Finished trials, and the best so far", xlabel="Time (s)", ylabel=score_name

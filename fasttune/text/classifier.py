@@ -86,11 +86,15 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
     columns_ : the columns of a table that are joined into each text
     confidence_ : what turns a vote into the chance that it is right
+    task_ : the label column and the score, for `fasttune.evaluate`
+    positions_ : each training row's position in the user's data, which may hold unlabelled rows
     excerpts_, file_rows_ : the start of each training text, and its place in the user's file
     """
 
     columns_: Columns | None = None
     confidence_: Any = None
+    task_: Any = None
+    positions_: np.ndarray | None = None
     excerpts_: list[str] | None = None
     file_rows_: np.ndarray | None = None
 
@@ -143,20 +147,21 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, as an array of shape (queries, classes)."""
-        neighbors = self._neighbors(self.as_documents(X), self.n_neighbors)
+        neighbors = self.nearest(self.as_documents(X), self.n_neighbors)
         return probabilities(*neighbors, self.labels_, self.weights != "uniform")
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Similarities and training rows, nearest first, each of shape (queries, n_neighbors).
 
-        Where fewer texts are related, the similarities end in NaN and the rows in -1.
+        Where fewer texts are related, the similarities end in NaN and the rows in -1. A row is a
+        position in the data that `fit`, or `fasttune.tune`, was given.
         """
         n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
-        similarities, rows = self._neighbors(self.as_documents(X), n_neighbors)
+        similarities, rows = self.nearest(self.as_documents(X), n_neighbors)
         missing = ((0, 0), (0, n_neighbors - rows.shape[1]))
         return (
             np.pad(similarities, missing, constant_values=np.nan),
-            np.pad(rows, missing, constant_values=-1),
+            np.pad(self._positions(rows), missing, constant_values=-1),
         )
 
     def explain(self, X: Any, n_neighbors: int | None = None) -> pd.DataFrame:
@@ -168,7 +173,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         """
         queries = self.as_documents(X)
         n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
-        similarities, rows = self._neighbors(queries, n_neighbors)
+        similarities, rows = self.nearest(queries, n_neighbors)
         index = self._searcher(n_neighbors).index
         query, rank = np.nonzero(rows >= 0)
         neighbor = rows[query, rank]
@@ -180,7 +185,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         columns = {
             "query": query[pair],
             "rank": rank[pair] + 1,
-            "neighbor": neighbor[pair],
+            "neighbor": self._positions(neighbor[pair]),
             "label": self.classes_[self.labels_[neighbor[pair]]],
             "similarity": similarities[query, rank][pair],
             "word": term if words is None else [words[column] for column in term.tolist()],
@@ -230,7 +235,11 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
             self._built["searcher"] = setting, searcher
         return searcher
 
-    def _neighbors(self, queries: Documents, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+    def _positions(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.positions_ is None else np.where(rows < 0, -1, self.positions_[rows])
+
+    def nearest(self, queries: Documents, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+        """As `kneighbors`, but unpadded, and with rows that always index `labels_`."""
         keys = self._in_parts(partial(find_keys, self._searcher(n_neighbors)), queries)[:, :, 0]
         rows = key_row(keys).astype(np.intp)
         return np.where(rows < 0, np.nan, key_similarity(keys).astype(np.float64)), rows

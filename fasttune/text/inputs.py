@@ -24,7 +24,7 @@ def as_texts(X: Any) -> list[str] | None:
         if any(isinstance(value, str) for value in values.flat):
             raise ValueError(
                 f"Expected one column of texts but got {values.shape[1]}. Pass one of them, or "
-                "join them first: table['title'] + ' ' + table['body']."
+                "join them first: table[['title', 'body']].fillna('').agg(' '.join, axis=1)."
             )
         return None
     if not gaps.all() and all(isinstance(value, Number | np.bool_) for value in values[~gaps]):

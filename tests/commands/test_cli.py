@@ -1,24 +1,25 @@
 """What `tune`, `predict` and `reproduce` do, and what they refuse."""
 
+import io
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import time
-import tracemalloc
+import weakref
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import assert_refused, fasttune, save_csv, tickets, tune
+from command_line import SMALL_GRID, assert_refused, fasttune, save_csv, tickets, tune
 from sklearn.metrics import f1_score
 
 from fasttune import BM25KNNClassifier, load_model, save_model
+from fasttune.cli import main
 from fasttune.commands import predict
 from fasttune.commands.paths import FILES
-from fasttune.files.reading import read_batches
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +114,9 @@ def test_a_cluster_gives_the_same_results(folder):
         ("--scoring f2", "f1_macro"),
         ("--scoring f1", "f1_macro"),
         ("--folds 1", "--folds"),
+        ("--label label --label text", "--label takes one value"),
+        ("--seed 0 --seed=0", "--seed takes one value"),
+        ("--k1 1 --k1 2", "--k1 takes one value"),
         ("--jobs 0", "--jobs"),
         ("--label text", "--label"),
         ("--label label --group label", "--group"),
@@ -121,7 +125,8 @@ def test_a_cluster_gives_the_same_results(folder):
     ],
 )
 def test_a_bad_option_is_refused_before_the_work(options, cause, folder):
-    assert_refused(tune(folder / "tickets.csv", "out", *options.split()), cause)
+    done = fasttune("tune", folder / "tickets.csv", "--out", "out", *options.split())
+    assert_refused(done, cause)
     assert not os.path.exists("out")
 
 
@@ -166,23 +171,25 @@ def test_predict_keeps_every_row_and_marks_and_explains(folder):
 )
 def test_predict_writes_each_format_batch_by_batch(name, read, folder, monkeypatch):
     expected = fasttune("predict", folder, folder / "tickets.csv").table
-    monkeypatch.setattr(predict, "read_batches", partial(read_batches, size=40))
+    monkeypatch.setattr(predict, "BATCH_ROWS", 40)
     assert fasttune("predict", folder, folder / "tickets.csv", "--out", name).out == ""
     found = read(name)
     assert found[["text", "prediction"]].equals(expected[["text", "prediction"]])
     np.testing.assert_allclose(found["confidence"], expected["confidence"].astype(float))
 
 
-def test_predict_holds_one_batch_at_a_time(folder, monkeypatch):
-    monkeypatch.setattr(predict, "read_batches", partial(read_batches, size=300))
-    peaks = []
-    for copies in (6, 6, 60):  # The first run also imports.
-        save_csv(pd.concat([tickets()] * copies), "long.csv")
-        tracemalloc.start()
-        assert fasttune("predict", folder, "long.csv", "--out", "out.csv").status == 0
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+def test_predict_lets_go_of_each_batch(folder, monkeypatch):
+    written, held = [], []
+
+    def write(batches, _):
+        for batch in batches:
+            written.append(weakref.ref(batch))
+            held.append(sum(earlier() is not None for earlier in written))
+
+    monkeypatch.setattr(predict, "BATCH_ROWS", 15)
+    monkeypatch.setattr(predict, "write_table", write)
+    assert fasttune("predict", folder, folder / "tickets.csv").status == 0
+    assert len(held) == 10 and max(held) <= 2
 
 
 def test_predict_with_other_columns(folder):
@@ -253,3 +260,74 @@ def test_ctrl_c_does_not_wait_for_compiled_code(folder):
             process.kill()
     assert process.returncode == -signal.SIGINT and errors.endswith(b"fasttune: stopped.\n")
     assert not os.listdir()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_sigterm_leaves_no_partial_file(folder):
+    script = (
+        "import time; from fasttune import cli; from fasttune.commands import predict;"
+        "predict.label_rows = lambda *_: print(flush=True) or time.sleep(600); cli.run()"
+    )
+    with open("out.csv", "w") as earlier:
+        earlier.write("earlier")
+    arguments = ["predict", folder, folder / "tickets.csv", "--out", "out.csv"]
+    with subprocess.Popen(
+        [sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE
+    ) as job:
+        try:
+            job.stdout.readline()
+            assert len(os.listdir()) == 2
+            job.terminate()
+            assert job.wait(30) == -signal.SIGTERM
+        finally:
+            job.kill()
+    assert os.listdir() == ["out.csv"] and os.path.getsize("out.csv") == len("earlier")
+
+
+def test_a_console_that_lacks_a_letter_still_gets_the_result(monkeypatch):
+    monkeypatch.setattr("fasttune.commands.tune._advice", lambda _: {"advice": "Try 工单.csv"})
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["tune", str(save_csv(tickets(), "工单.csv")), *SMALL_GRID]) == 0
+    assert b"Held-out f1_macro" in (printed := sys.stdout.buffer.getvalue())
+    assert b"Try ??.csv" in printed
+
+
+def test_evaluate_scores_new_rows_and_writes_its_report(folder):
+    later = tickets(60, seed=3)
+    data = save_csv(later, "later.csv")
+    summary = fasttune("evaluate", folder, data, "--json").json
+    predicted = fasttune("predict", folder, data).table["prediction"]
+    assert summary["test_score"] == pytest.approx(
+        f1_score(later["label"], predicted, average="macro")
+    )
+    assert os.listdir() == [data]
+    assert "on 60 rows" in fasttune("evaluate", folder, data, "--out", "report").out
+    assert sorted(os.listdir("report")) == ["report.html", "suspect-labels.csv"]
+    assert_refused(fasttune("evaluate", folder, data, "--out", folder), "holds a model")
+    unlabelled = save_csv(later[["text"]], "unlabelled.csv")
+    assert_refused(fasttune("evaluate", folder, unlabelled), "'label'")
+
+
+@pytest.mark.parametrize("names", [[-1, 2, 10], [True, False, False], ["1", "01", "001"]])
+def test_labels_keep_their_type_or_their_spelling(names):
+    table = tickets().assign(label=names * 50)
+    assert tune(save_csv(table, "t.csv"), "out").json["classes"] == sorted(set(names))
+    expected = load_model("out").predict(table).tolist()
+    assert fasttune("predict", "out", "t.csv").table["prediction"].tolist() == [*map(str, expected)]
+    readers = {
+        "parquet": pd.read_parquet,
+        "jsonl": partial(pd.read_json, lines=True, dtype=False),
+        "xlsx": partial(pd.read_excel, engine="openpyxl", dtype=object),
+    }
+    for suffix, read in readers.items():
+        fasttune("predict", "out", "t.csv", "--top", 1, "--out", f"out.{suffix}")
+        for column in "prediction", "top_1":
+            found = read(f"out.{suffix}")[column].tolist()
+            assert found == expected and {*map(type, found)} == {type(names[0])}
+
+
+def test_blank_rows_and_a_text_that_reads_text_are_labelled(folder):
+    with open("new.csv", "w") as file:
+        file.write("text\nrefund\n\ntext\nparcel\n")
+    table = fasttune("predict", folder, "new.csv").table
+    assert table["text"].tolist() == ["refund", "", "text", "parcel"]

@@ -1,5 +1,7 @@
 """The parts behind `tune` and `select`: splits, scores, confidence and the grid."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -7,9 +9,10 @@ from sklearn import metrics
 
 from fasttune import BM25KNNClassifier
 from fasttune.commands.assessment import at_thresholds, confusions, coverage, per_class
-from fasttune.commands.confidence import confidence, fit_confidence, label_rows
+from fasttune.commands.confidence import confidence, fit_weights, label_rows
 from fasttune.commands.grid import complete_grid, notes_on_edges, parse_numbers
-from fasttune.metrics.intervals import Answers, clearly_ahead, estimate
+from fasttune.metrics.intervals import Answers, clearly_ahead, estimate, scoring_names
+from fasttune.report.contents import Report
 
 
 def noisy_texts(n_rows, seed):
@@ -71,12 +74,12 @@ def test_coverage_keeps_equal_confidences_together():
 def test_confidence_is_the_chance_of_being_right(n_neighbors, weights):
     model = BM25KNNClassifier(n_neighbors=n_neighbors, weights=weights).fit(*noisy_texts(600, 0))
     texts, labels = noisy_texts(1500, 1)
-    predicted, evidence = label_rows(model, texts)
-    assert (predicted == model.predict(texts)).all()
-    calibration = fit_confidence(evidence, predicted == labels)
+    found = label_rows(model, texts)
+    assert (found.labels == model.predict(texts)).all()
+    calibration = {"weights": fit_weights(found, found.labels == labels)}
     texts, labels = noisy_texts(1500, 2)
-    predicted, evidence = label_rows(model, texts)
-    promised, right = confidence(evidence, calibration), predicted == labels
+    found = label_rows(model, texts)
+    promised, right = confidence(found, calibration), found.labels == labels
     thirds = np.array_split(np.argsort(promised), 3)
     for rows in thirds:
         assert right[rows].mean() == pytest.approx(promised[rows].mean(), abs=0.07)
@@ -86,10 +89,21 @@ def test_confidence_is_the_chance_of_being_right(n_neighbors, weights):
 def test_a_flawless_record_still_doubts_a_toss_up():
     texts, labels = ["apple pie"] * 30 + ["bank loan"] * 10, [0] * 30 + [1] * 10
     model = BM25KNNClassifier(n_neighbors=1).fit(texts, labels)
-    weights = fit_confidence(label_rows(model, texts)[1], np.ones(40, bool))
+    calibration = {"weights": fit_weights(label_rows(model, texts), np.ones(40, bool))}
     model.fit(["apple", "bank", "pie", "tart"], [0, 1, 0, 0])
-    plain, torn, unknown = confidence(label_rows(model, ["apple", "apple bank", "zzz"])[1], weights)
+    plain, torn, unknown = confidence(
+        label_rows(model, ["apple", "apple bank", "zzz"]), calibration
+    )
     assert torn < 0.9 < plain < 1 and unknown == 0.75
+
+
+def test_every_score_has_a_sentence():
+    sentences = {
+        name: Report.meaning.fget(SimpleNamespace(scoring=name)) for name in scoring_names()
+    }
+    assert "rare class counts as much" in sentences["f1_macro"]
+    assert sentences["neg_log_loss"].endswith("the best possible is 0.")
+    assert all(sentence.startswith(f"{name} is ") for name, sentence in sentences.items())
 
 
 def test_lists_and_ranges():

@@ -6,5 +6,7 @@ from fasttune.persistence.records import Record
 
 
 def migrate(model: Record, extras: dict[str, Any]) -> None:
-    for name in extras.keys() & {"confidence", "excerpts", "file_rows"}:
+    for name in extras.keys() & {"excerpts", "file_rows"}:
         model.fitted[f"{name}_"] = extras[name]
+    if weights := extras.get("confidence"):
+        model.fitted["confidence_"] = {"weights": weights}

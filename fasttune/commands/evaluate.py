@@ -1,0 +1,76 @@
+"""`evaluate`: how a saved model does on further labelled rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fasttune.commands.assessment import HeldOut, check_scoring_name
+from fasttune.commands.baselines import MAJORITY, majority
+from fasttune.commands.examples import Data, Examples, Source, load_examples
+from fasttune.commands.model import Classifier, TrainingTask, row_hashes
+from fasttune.commands.paths import paths_in
+from fasttune.commands.result import Result
+from fasttune.commands.splits import number_units
+from fasttune.commands.stopwatch import timed_step
+from fasttune.wording import count, listing
+
+_IMPORTANCE_SECONDS = 5
+
+
+def evaluate(
+    model: Any,
+    data: Data,
+    *,
+    text: str | Sequence[str] = (),
+    label: str | None = None,
+    group: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    scoring: str | None = None,
+    n_jobs: int | None = None,
+) -> Result:
+    """Score a model on labelled rows, with intervals and a report. Nothing is fitted.
+
+    `model` is as for `predict`, and `data` as for `tune`. `text`, `label` and `scoring` are by
+    default those of the training. Rows that share a `group` count as one in the intervals.
+    """
+    model = Classifier(model, n_jobs)
+    task, classes = model.task, model.estimator.classes_
+    scoring = scoring or (task["scoring"] if task else "f1_macro")
+    check_scoring_name(scoring)
+    label = task["label"] if task and label is None else label
+    source = Source(data, text, label, group, encoding=encoding, sheet=sheet)
+    columns = model.columns_for(text)
+    examples = timed_step("Reading", load_examples, source, model.reads_texts, columns, classes)
+    is_known = np.zeros(examples.n_own, bool)
+    is_known[_training_rows(examples, task)] = True
+    rows = np.flatnonzero(is_known if is_known.all() else ~is_known)
+    held_out = HeldOut(examples, rows, number_units(examples), scoring)
+    held_out.note(examples.notes)
+    if n_known := examples.n_own - len(rows):
+        held_out.note([f"Left out the {count(n_known, 'row')} that the model learnt from."])
+    known = set(classes.tolist())
+    if unseen := [name for name in examples.classes.tolist() if name not in known]:
+        held_out.note([f"The model has no class {listing(unseen, 5)}: those rows are mistakes."])
+    truth = held_out.truth
+    held_out.baselines[MAJORITY] = held_out.estimate(
+        majority(truth, len(truth), held_out.n_classes)
+    )
+    held_out.judge("This model", model, _IMPORTANCE_SECONDS)
+    report = held_out.report(model.estimator)
+    if is_known.all():
+        report.warning = (
+            "These are the rows that the model learnt from, so the score flatters it. "
+            "Quote the held-out score of its training, or evaluate it on new rows."
+        )
+    return Result(model.estimator, report, paths_in(data))
+
+
+def _training_rows(examples: Examples, task: TrainingTask | None) -> slice:
+    """Where the training rows stand, if they do so in one block, as in a file that has grown."""
+    if task:
+        totals, size = np.cumulative_sum(row_hashes(examples), include_initial=True), task["rows"]
+        for start in np.flatnonzero(totals[size:] - totals[:-size] == task["checksum"]):
+            return slice(start, start + size)
+    return slice(0)

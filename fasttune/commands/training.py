@@ -1,0 +1,145 @@
+"""What `tune` and `select` share: the rows, their splits, the baselines and the calibration."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fasttune.commands import baselines
+from fasttune.commands.assessment import HeldOut, check_scoring_name, predictions
+from fasttune.commands.confidence import (
+    Calibration,
+    Predictions,
+    confidence,
+    fit_vague_share,
+    fit_weights,
+)
+from fasttune.commands.examples import Examples, Source, load_examples
+from fasttune.commands.model import Classifier, TrainingTask, row_hashes
+from fasttune.commands.splits import split_examples
+from fasttune.commands.stopwatch import timed_step
+from fasttune.commands.words import ClassWords, class_words
+from fasttune.metrics.intervals import Answers
+from fasttune.options import option
+from fasttune.report.contents import Report
+from fasttune.tables.splits import Plan
+from fasttune.text.tokens import count_terms
+from fasttune.wording import quoted
+
+type Baseline = Callable[[np.ndarray, np.ndarray], Answers | None]  # from rows to fit and to label
+
+
+class TrainingRun:
+    """Labelled rows, tokenised and split once, and what is learnt about a model of them."""
+
+    def __init__(
+        self,
+        source: Source,
+        scoring: str,
+        folds: int,
+        seed: int,
+        texts_only: bool,
+        stop_words: str | None = None,
+    ) -> None:
+        check_scoring_name(scoring)
+        if not (isinstance(folds, Integral) and folds >= 2):
+            raise ValueError(f"{option('folds')} must be 2 or more, not {quoted(folds)}.")
+        examples = timed_step("Reading", load_examples, source, texts_only)
+        self.examples: Examples = examples
+        self.counts: Any = None
+        self.words: list[str] = []
+        if texts := examples.texts:
+            counting = "Counting words", count_terms, texts, None, stop_words
+            self.counts, self.words = timed_step(*counting)
+        plan, notes = timed_step("Splitting", split_examples, examples, self.counts, folds, seed)
+        train = examples.labels[plan.train]
+        if train.min() == train.max():
+            raise ValueError(
+                f"Once rows are held out, only {quoted(examples.classes[train[0]])} is left to "
+                "learn from. Each class needs several different rows, in several groups."
+            )
+        parts = (plan.train[rows] for fold in plan.folds for rows in fold)
+        self.plan: Plan = plan
+        self.held_out: HeldOut = HeldOut(examples, plan.test, plan.units, scoring, parts)
+        self.held_out.note(notes)  # They come last, so that a refusal stands alone.
+        self.calibration: Calibration | None = None
+        self._out_of_fold: pd.DataFrame | None = None
+        self._class_words: ClassWords | None = None
+        if self.words:
+            n_classes = len(examples.classes)
+            self._class_words = class_words(self.counts[plan.train], self.words, train, n_classes)
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        """The classes of these examples, as a model is fitted on them."""
+        return self.examples.classes[self.examples.labels[rows]]
+
+    def baselines(self, n_jobs: int | None) -> dict[str, Baseline]:
+        """The untuned models that suit the data."""
+        examples, every_class = self.examples, self.held_out.every_class
+
+        def run(baseline: Any, X: Any, fitted: np.ndarray, scored: np.ndarray) -> Answers | None:
+            return baseline(X[fitted], examples.labels[fitted], X[scored], every_class, n_jobs)
+
+        if not examples.columns.is_text:
+            return {baselines.UNTUNED_FOREST: partial(run, baselines.forest, examples.X)}
+        return {
+            baselines.UNTUNED_KNN: partial(run, baselines.nearest_neighbours, self.counts),
+            baselines.LINEAR: partial(run, baselines.linear, self.counts),
+        }
+
+    def score_baselines(self, n_jobs: int | None) -> None:
+        """Score the untuned models, and the majority class, on the held-out rows."""
+        held_out, train, test = self.held_out, self.plan.train, self.plan.test
+        for method, baseline in self.baselines(n_jobs).items():
+            if answers := timed_step(method, baseline, train, test):
+                held_out.baselines[method] = held_out.estimate(answers)
+            else:
+                held_out.note([f"{method} is not shown: so many classes would take too long."])
+        majority = baselines.majority(self.examples.labels[train], len(test), held_out.n_classes)
+        held_out.baselines[baselines.MAJORITY] = held_out.estimate(majority)
+
+    def calibrate(self, rows: np.ndarray, found: Predictions, predicted: np.ndarray) -> None:
+        """Learn confidence from out-of-fold predictions, and their class numbers, for `rows`."""
+        right, vague = predicted == self.examples.labels[rows], None
+        n_classes = len(np.unique(self.examples.labels[self.plan.train]))
+        self.calibration = Calibration(weights=fit_weights(found, right))
+        if self._class_words and self.examples.columns.is_text:
+            texts, common, _ = self._class_words
+            # A word of a single training text is unknown to the folds that lack that text.
+            vague = self.counts[rows] @ ((texts > 1) & ~common).astype(np.float64) == 0
+            judged = vague & ~found.unrelated
+            promised = confidence(found, self.calibration)[judged]
+            self.calibration["vague_share"] = fit_vague_share(promised, right[judged], n_classes)
+            self.calibration["common_words"] = [
+                self.words[column] for column in np.flatnonzero(common & (texts > 0))
+            ]
+        sure = confidence(found, self.calibration, vague, n_classes)
+        self._out_of_fold = predictions(rows, predicted, sure)
+
+    def judge(self, method: str, model: Any, seconds: float = np.inf) -> None:
+        """Score a model of the training rows on the held-out ones."""
+        model.confidence_ = self.calibration
+        self.held_out.judge(method, Classifier(model), seconds)
+
+    def report(self, model: Any, **search: Any) -> Report:
+        """Give the final model what `predict` and `evaluate` need, and describe it."""
+        examples, words = self.examples, None
+        own = np.unique(examples.labels[: examples.n_own])
+        model.confidence_ = self.calibration
+        model.task_ = TrainingTask(
+            label=examples.label_column,
+            class_names=[examples.class_names[number] for number in own],
+            scoring=self.held_out.scoring,
+            rows=examples.n_own,
+            checksum=int(row_hashes(examples)[: examples.n_own].sum()),
+        )
+        if self._class_words:
+            words = pd.DataFrame({"class": examples.classes, "words": self._class_words.markers})
+            words = words.iloc[own].reset_index(drop=True)
+        n_rows = len(self.plan.train)
+        return self.held_out.report(
+            model, self._out_of_fold, train_rows=n_rows, words=words, **search
+        )
