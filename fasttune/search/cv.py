@@ -175,18 +175,18 @@ class _SharingSearch:
         seeds = draw_seeds([b.group.learner for b in branches] + transformers, len(splits))
         jobs = [SplitJob(i, train, test, seeds[i], []) for i, (train, test) in enumerate(splits)]
         results, passes = Results(candidates, len(splits), self.error_score), []
-        n_fits = left = len(splits) * len(candidates)
+        left = len(splits) * len(candidates)
         with self._announce(len(splits), len(candidates)) as bar:
             schedule = Schedule(data, jobs, workers, bar.update)
-            n_threads = workers.size if all(map(schedule.is_threaded, branches)) else 1
-            refit = Refit(self.estimator, data, n_threads, is_seeded=seeds[0] is None)
+            on_threads = workers.size > 1 and all(map(schedule.is_threaded, branches))
+            refit = Refit(self.estimator, data, workers if on_threads else None, seeds[0] is None)
             with closing(schedule.run(branches)) as running:
                 for evaluated in running:
                     passes.append(evaluated)
                     self._add(results, evaluated, data.scored)
                     left -= len(evaluated.done.all_candidates)
-                    is_last_split = left == len(candidates) < n_fits / 2
-                    if is_last_split and n_threads > 1 and self.refit and not callable(self.refit):
+                    is_last_split = left == len(candidates) and len(splits) > 2
+                    if is_last_split and on_threads and self.refit and not callable(self.refit):
                         metric = self.refit if data.scoring.is_multiple else SINGLE
                         refit.start_early(results.leader(metric, len(splits) - 1))
         self.sharing_ = sharing_table(branches, passes)

@@ -14,25 +14,17 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable  # The first is public, despite its name.
 
 from fasttune.metrics.truth import Truth
-from fasttune.search.plan import Branch, PipelineStep, Routes
+from fasttune.search.plan import Branch, PipelineStep
+from fasttune.search.routing import Routes
 from fasttune.search.scoring import Scoring
 from fasttune.sweeps.groups import Group
 from fasttune.sweeps.runner import Fitted, Pass, Runner, Side, Sides, copied, seeded
 
 # Learners from these packages turn a frame into an array before all else, unless these are set.
-_TAKE_ARRAYS = tuple(
-    f"sklearn.{package}"
-    for package in (
-        "discriminant_analysis",
-        "gaussian_process",
-        "kernel_ridge",
-        "linear_model",
-        "naive_bayes",
-        "neighbors",
-        "neural_network",
-        "svm",
-        "tree",
-    )
+_TAKE_ARRAYS = (
+    *("sklearn.discriminant_analysis", "sklearn.gaussian_process", "sklearn.kernel_ridge"),
+    *("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.neighbors", "sklearn.svm"),
+    *("sklearn.neural_network", "sklearn.tree"),
 )
 _MAY_USE_NAMES = "estimator", "categorical_features", "monotonic_cst", "is_data_valid"
 _NEVER_CUT = "X_val", "y_val", "sample_weight_val"  # as in scikit-learn
@@ -143,10 +135,8 @@ class Evaluator:
         if not type(group.learner).__module__.startswith(_TAKE_ARRAYS):
             return False
         settings = vars(group.learner), *group.settings.values()
-        may_name = (
-            setting.get(name) is not None for setting in settings for name in _MAY_USE_NAMES
-        )
-        return self.data.scoring.reads_only_answers and not any(may_name)
+        may_use = any(s.get(name) is not None for s in settings for name in _MAY_USE_NAMES)
+        return self.data.scoring.reads_only_answers and not may_use
 
     def _cut(self, X: Any) -> Sides:
         def side(name: str, params: dict[str, Any]) -> Side:
@@ -192,13 +182,10 @@ def _copied(sides: Sides) -> Sides:
 
     Some distances are exactly 0 only between an array and itself.
     """
-    fit = sides["fit"].copy()
-    return {
-        name: fit
-        if name == "fit"
-        else side._replace(X=fit.X if side.X is sides["fit"].X else copied(side.X))
-        for name, side in sides.items()
-    }
+    own = {"fit": sides["fit"].copy()}
+    for name, side in list(sides.items())[1:]:
+        own[name] = side._replace(X=own["fit"].X if side.X is sides["fit"].X else copied(side.X))
+    return own
 
 
 def _routed(side: Side, routes: Routes) -> Side:

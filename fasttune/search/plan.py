@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from sklearn import get_config
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import process_routing
 
+from fasttune.search.routing import Routes, route_to_steps
 from fasttune.search.scoring import Scoring
 from fasttune.sweeps.checks import require
 from fasttune.sweeps.groups import Group, configured, find_groups, partition
@@ -14,15 +13,11 @@ from fasttune.sweeps.protocol import CannotShare, Setting, find_sweep
 
 # Steps that spend their time in NumPy and share no state. Any other may need a process to itself.
 _ON_THREADS = (
-    *(
-        f"sklearn.{package}."
-        for package in ("compose", "decomposition", "impute._base", "pipeline")
-    ),
+    *("sklearn.compose.", "sklearn.decomposition.", "sklearn.impute._base.", "sklearn.pipeline."),
     *("sklearn.preprocessing.", "sklearn.feature_selection._univariate_selection."),
     *("sklearn.feature_extraction.text.TfidfTransformer", "fasttune.sweeps.vectorizers."),
 )
-
-type Routes = dict[str, str]  # an argument of `fit` -> the search's fit parameter that fills it
+_NEEDS_ESTIMATOR = "the scorer needs the fitted estimator itself"
 
 
 class PipelineStep(NamedTuple):
@@ -53,9 +48,8 @@ def plan(
     for number, branch in enumerate(branches):
         steps = tuple(new for step in branch.steps for new in counted.get(id(step), [step]))
         threads = branch.group.threads and all(_suits_threads(step.transformer) for step in steps)
-        branches[number] = Branch(
-            number, steps, branch.routes, branch.group._replace(threads=threads), branch.whole
-        )
+        group = branch.group._replace(threads=threads)
+        branches[number] = branch._replace(number=number, steps=steps, group=group)
     return branches
 
 
@@ -94,8 +88,8 @@ def _unnumbered(
     if type(estimator) is not Pipeline:
         return [Branch(0, (), routes, g) for g in _groups(estimator, settings, scoring, routes)]
     try:
-        require(scoring.reads_only_answers, "the scorer needs the fitted estimator itself")
-        by_step = _route(estimator, candidates, scoring, fit_params)
+        require(scoring.reads_only_answers, _NEEDS_ESTIMATOR)
+        by_step = route_to_steps(estimator, candidates, scoring, fit_params)
         steps = [PipelineStep(name, step, by_step[name]) for name, step in estimator.steps]
         return [
             branch._replace(whole=Group(estimator, {i: settings[i] for i in branch.group.settings}))
@@ -112,51 +106,7 @@ def _groups(
 ) -> list[Group]:
     if scoring.can_score_sweep(learner) or not find_sweep(learner):
         return find_groups(learner, settings, routes)
-    return list(Group(learner, settings).one_by_one("the scorer needs the fitted estimator itself"))
-
-
-def _route(
-    pipeline: Pipeline, candidates: list[Setting], scoring: Scoring, fit_params: Collection[str]
-) -> dict[str, Routes]:
-    """Each step's fit parameters. Raises `CannotShare` if the pipeline must stay whole."""
-    routes: dict[str, Routes] = {name: {} for name, _ in pipeline.steps}
-    tuned = {name for setting in candidates for name in setting}
-    require(0 < len(routes) == len(pipeline.steps), "the pipeline's steps are invalid")
-    require(all(n.partition("__")[0] in routes for n in tuned), "the pipeline itself is tuned")
-    if not get_config()["enable_metadata_routing"]:
-        is_default = not pipeline.transform_input or pipeline.transform_input == ("X_val",)
-        require(is_default, "transform_input needs metadata routing")
-        for key in fit_params:
-            step, _, name = key.partition("__")
-            require(name and step in routes, f"no step takes {key}")
-            routes[step][name] = key
-    elif fit_params or scoring.own_score_params:
-        require(not tuned & routes.keys(), "metadata is routed to steps that candidates replace")
-        routes |= _routed(pipeline, fit_params, scoring.own_score_params)
-    transformed = {name for own in list(routes.values())[1:] for name in own}
-    transformed &= set(pipeline.transform_input or ())
-    require(not transformed, f"the pipeline transforms {', '.join(sorted(transformed))}")
-    return routes
-
-
-def _routed(
-    pipeline: Pipeline, fit_params: Collection[str], score_params: Collection[str]
-) -> dict[str, Routes]:
-    """Routing each name as its own value shows where the values would go."""
-    fits = process_routing(pipeline, "fit", **{key: key for key in fit_params})
-    scores = process_routing(pipeline, "score", **{key: key for key in score_params})
-    routes = {}
-    for name, step in pipeline.steps:
-        fit, score = fits.get(name, {}), scores.get(name, {})
-        is_last = name == pipeline.steps[-1][0]
-        is_plain = not is_last or score.get("score", {}) == {key: key for key in score_params}
-        require(
-            is_plain and not (fit.get("transform") or score.get("transform")),
-            "metadata is routed beyond fit",
-        )
-        method = "fit_transform" if hasattr(step, "fit_transform") and not is_last else "fit"
-        routes[name] = dict(fit.get(method, {}))
-    return routes
+    return list(Group(learner, settings).one_by_one(_NEEDS_ESTIMATOR))
 
 
 def _branches(

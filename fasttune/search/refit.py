@@ -1,30 +1,36 @@
 """Fitting the winner to all the rows, which with several workers need not wait for the search."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from time import perf_counter
 from typing import Any
 
 from joblib import parallel_config
-from sklearn import config_context, get_config
 
 from fasttune.search.evaluate import SearchData
+from fasttune.search.workers import Workers
 from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import Setting
 from fasttune.sweeps.runner import copied
 
 
 class Refit:
-    """The final fit. `n_threads` is above 1 only if every candidate may be fitted on threads."""
+    """The final fit. It gets `threads` only if every candidate may be fitted on them."""
 
-    def __init__(self, estimator: Any, data: SearchData, n_threads: int, is_seeded: bool) -> None:
-        self.estimator, self.data = estimator, data
-        self.n_threads, self.is_seeded, self._config = n_threads, is_seeded, get_config()
+    def __init__(
+        self, estimator: Any, data: SearchData, threads: Workers | None, is_seeded: bool
+    ) -> None:
+        self.estimator, self.data, self.threads, self.is_seeded = (
+            estimator,
+            data,
+            threads,
+            is_seeded,
+        )
         self._early: tuple[Setting, Future[tuple[Any, float]]] | None = None
 
     def start_early(self, leader: Setting) -> None:
         """Fit the likely winner on a thread, while the last split is being run."""
-        if self.n_threads > 1 and not _has_own_threads(model := configured(self.estimator, leader)):
-            thread = ThreadPoolExecutor(1)
+        if self.threads and not _has_own_threads(model := configured(self.estimator, leader)):
+            thread = self.threads.new_threads(1)
             self._early = leader, thread.submit(self._fit, model, copied(self.data.X))
             thread.shutdown(wait=False)
 
@@ -36,18 +42,17 @@ class Refit:
         if early and not self.is_seeded:  # Two fits would race for NumPy's global generator.
             early.exception()
         model = configured(self.estimator, winner)
-        if self.n_threads > 1 and _has_own_threads(model):
-            with parallel_config("threading", n_jobs=self.n_threads):
+        if self.threads and _has_own_threads(model):
+            with parallel_config("threading", n_jobs=self.threads.size):
                 return self._fit(model, self.data.X)
         fitted = self._fit(model, self.data.X)
-        if early:
+        if early:  # No thread outlives the search.
             early.exception()
         return fitted
 
     def _fit(self, model: Any, X: Any) -> tuple[Any, float]:
         started, y = perf_counter(), self.data.y
-        with config_context(**self._config):
-            model.fit(*((X,) if y is None else (X, y)), **self.data.fit_params)
+        model.fit(*((X,) if y is None else (X, y)), **self.data.fit_params)
         return model, perf_counter() - started
 
 

@@ -75,8 +75,10 @@ class Schedule(NamedTuple):
 
     def _on_backend(self, jobs: list[SplitJob]) -> Iterator[Evaluated]:
         if jobs:
-            n_batches = math.ceil(_JOBS_PER_WORKER * self.workers.size / len(jobs))
-            batches = (batch for job in jobs for batch in _batches(job, n_batches))
+            # The last split comes in smaller batches, so that the workers end together.
+            most = _JOBS_PER_WORKER * self.workers.size
+            sizes = [math.ceil(most / len(jobs))] * (len(jobs) - 1) + [most]
+            batches = chain.from_iterable(map(_batches, jobs, sizes, strict=True))
             yield from chain.from_iterable(self.workers.on_backend(_list_all, batches, self.data))
 
     def _on_threads(self, jobs: list[SplitJob], run: Any, n_threads: int) -> Iterator[Evaluated]:

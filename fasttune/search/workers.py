@@ -1,13 +1,15 @@
 """Running jobs on threads, on a Dask cluster, or on whichever joblib back end is active."""
 
+import os
 import pickle
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from threading import Event
 from typing import Any
@@ -15,8 +17,9 @@ from typing import Any
 import cloudpickle
 from joblib import effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
-from sklearn import config_context, get_config
+from sklearn import config_context, get_config, set_config
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 
 from fasttune.sweeps.protocol import N_WORKERS, SPREAD, one_after_another
 
@@ -62,22 +65,40 @@ class Workers:
             if self._client:
                 stack.enter_context(self._backend.retrieval_context())
             else:  # A thread that spread its work over its own pool would wait for itself.
-                spread = stack.enter_context(
-                    self._pool(self.size, _SPREAD_AHEAD, one_after_another)
-                )
-            yield from stack.enter_context(self._pool(n_threads, _PASSES_AHEAD, spread))(
-                function, items
-            )
+                second_pool = self._pool(self.size, _SPREAD_AHEAD, one_after_another)
+                spread = stack.enter_context(second_pool)
+            for library, limit in self._limits.items():
+                stack.callback(library.set_num_threads, library.num_threads)
+                library.set_num_threads(limit)
+            on_pool = stack.enter_context(self._pool(n_threads, _PASSES_AHEAD, spread))
+            yield from on_pool(function, items)
+
+    @cached_property
+    def _limits(self) -> dict[Any, int]:
+        """Each worker's share of BLAS's and OpenMP's threads, as joblib gives its processes."""
+        share = max((os.process_cpu_count() or 1) // self.size, 1)
+        return {lib: min(lib.num_threads or 1, share) for lib in _libraries(len(sys.modules))}
+
+    def new_threads(self, n_threads: int) -> ThreadPoolExecutor:
+        """Threads with the caller's scikit-learn settings and OpenMP limit, which none inherits."""
+        limits = {lib: n for lib, n in self._limits.items() if lib.user_api == "openmp"}
+
+        def start() -> None:
+            set_config(**self._config)
+            for library, limit in limits.items():
+                library.set_num_threads(limit)
+
+        return ThreadPoolExecutor(n_threads, initializer=start)
 
     @contextmanager
     def _pool(self, n_threads: int, ahead: int, spread: Mapper) -> Iterator[Mapper]:
         """Threads of our own: joblib looks for results every 10 ms, as long as a small search."""
-        pool, ended = ThreadPoolExecutor(n_threads), Event()
+        pool, ended = self.new_threads(n_threads), Event()
         n_workers = 1 if spread is one_after_another else self.size
 
-        def call(*arguments: Any) -> Any:
+        def call(function: Any, *arguments: Any) -> Any:
             with SPREAD.set(spread), N_WORKERS.set(n_workers):
-                return _call(self._config, *arguments)
+                return function(*arguments)
 
         def on_pool(function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:
             futures = (pool.submit(copy_context().run, call, function, i, *shared) for i in items)
@@ -102,10 +123,8 @@ class Workers:
         submit = partial(self._client.submit, pure=False)  # type: ignore[union-attr]
         warnings.filterwarnings("ignore", "Sending large graph")
         sent = [submit(pickle.loads, cloudpickle.dumps(value)) for value in shared]
-        calls = (partial(_call, self._config, function, item) for item in items)
-        return self._in_order(
-            (submit(_call_pickled, cloudpickle.dumps(c), *sent) for c in calls), ahead
-        )
+        calls = (cloudpickle.dumps((self._config, function, item)) for item in items)
+        return self._in_order((submit(_call_pickled, call, *sent) for call in calls), ahead)
 
     def _in_order(self, futures: Iterator[Any], ahead: int) -> Iterator[Any]:
         running = deque(islice(futures, ahead * self.size))
@@ -115,10 +134,13 @@ class Workers:
             yield result
 
 
-def _call(config: dict[str, Any], function: Any, *arguments: Any) -> Any:
-    with config_context(**config):
-        return function(*arguments)
-
-
 def _call_pickled(call: bytes, *shared: Any) -> Any:
-    return pickle.loads(call)(*shared)
+    config, function, item = pickle.loads(call)
+    with config_context(**config):
+        return function(item, *shared)
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> list[Any]:
+    """The loaded libraries that have threads. Finding them is slow, and only imports add any."""
+    return ThreadpoolController().lib_controllers

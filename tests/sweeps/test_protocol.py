@@ -5,6 +5,7 @@ from threading import current_thread, main_thread
 import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fasttune import CannotShare, FastGridSearchCV, register_sweep
 from fasttune.sweeps import protocol
@@ -85,6 +86,19 @@ def test_a_sweep_that_frees_the_gil_runs_and_spreads_on_threads():
     register(lambda X, label: np.array([*protocol.spread(note, X, label)]), threads=True)
     assert search(n_jobs=2)[0][1]
     assert seen - {current_thread()}
+
+
+def test_threads_keep_to_the_callers_limit_on_openmp_and_blas():
+    def limits():
+        return [library["num_threads"] for library in threadpool_info()]
+
+    seen, before = [], limits()
+    register(lambda X, label: seen.extend(limits()) or np.full(len(X), label), threads=True)
+    with threadpool_limits(1):
+        search(n_jobs=2)
+    assert set(seen) == {1}
+    search(n_jobs=2)
+    assert limits() == before
 
 
 def test_candidates_that_are_the_same_model_are_fitted_once():
