@@ -17,7 +17,9 @@ from fasttune.metrics.truth import Truth
 from fasttune.search.plan import Branch, PipelineStep
 from fasttune.search.routing import Routes
 from fasttune.search.scoring import Scoring
+from fasttune.sweeps.checks import require
 from fasttune.sweeps.groups import Group
+from fasttune.sweeps.protocol import CannotShare
 from fasttune.sweeps.runner import Fitted, Pass, Runner, Side, Sides, copied, seeded
 
 # Learners from these packages turn a frame into an array before all else, unless these are set.
@@ -78,13 +80,12 @@ class Evaluator:
         started, (number, steps, routes, group, whole) = perf_counter(), branch
         try:
             sides = self._after(steps) if steps else None
-        except Exception:
+        except Exception as error:
             # The whole pipeline tells whether that fails the fit, or the scoring of one side.
             assert whole
+            reason = str(error) if isinstance(error, CannotShare) else "a pipeline step failed"
             settings = {i: whole.settings[i] for i in group.settings}
-            group = whole._replace(
-                settings=settings, twins=group.twins, reason="a pipeline step failed"
-            )
+            group = whole._replace(settings=settings, twins=group.twins, reason=reason)
             sides, steps, routes = None, (), {key: key for key in self.data.fit_params}
         self._release(branch.steps)
         raises, step_time = self.data.scoring.error_score == "raise", perf_counter() - started
@@ -194,15 +195,18 @@ def _routed(side: Side, routes: Routes) -> Side:
 
 def _transformed(sides: Sides, step: PipelineStep, seed: int | None) -> Sides:
     transformer = seeded(clone(step.transformer), seed)
-    own = _copied(sides)
-    X, y, params = _routed(own["fit"], step.routes)
+    given, y, params = _routed(sides["fit"], step.routes).copy()
     if hasattr(transformer, "fit_transform"):
-        X = transformer.fit_transform(X, y, **params)
+        X = transformer.fit_transform(given, y, **params)
     else:
-        X = transformer.fit(X, y, **params).transform(X)
+        X = transformer.fit(given, y, **params).transform(given)
+    if "train" in sides:  # scikit-learn scores the training rows as all the fits have left them.
+        are_arrays = isinstance(X, np.ndarray) and isinstance(given, np.ndarray | pd.DataFrame)
+        in_place = X is given or (are_arrays and np.may_share_memory(X, given))
+        require(not in_place, f"step {step.name} works in place, on rows that are scored")
     # Training rows go through `transform` too, which for some steps differs from `fit_transform`.
     return {
-        name: side._replace(X=X if name == "fit" else transformer.transform(own[name].X))
+        name: side._replace(X=X if name == "fit" else transformer.transform(copied(side.X)))
         for name, side in sides.items()
     }
 

@@ -301,7 +301,10 @@ def test_a_frame_of_numbers_gives_the_same_bits_as_an_array(order, dtypes):
 def test_estimators_that_overwrite_their_input():
     pipeline = make_pipeline(StandardScaler(copy=False), Ridge(copy_X=False))
     grid = {"standardscaler__with_mean": [True, False], "ridge__alpha": [1, 2]}
-    agree(pipeline, grid, refit=False, return_train_score=True)
+    for data in X, pd.DataFrame(X):
+        assert agree(pipeline, grid, data, refit=False).sharing_["shared"].all()
+        search = agree(pipeline, grid, data, refit=False, return_train_score=True)
+        assert "in place" in search.sharing_["note"].item()
 
 
 @pytest.mark.parametrize("error_score", [np.nan, -1, "raise"])
