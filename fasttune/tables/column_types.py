@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -37,7 +38,6 @@ _READ_AS_GAPS = {
     "", "NA", "N/A", "n/a", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "null", "None",
     "NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN",
 }  # fmt: skip
-_KEYS = (str, parsing.tidy, parsing.spelling_key, parsing.resaved_key)  # from strict to loose
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Column:
             codes = self.codes(column, cells)
             return pd.Categorical.from_codes(codes, dtype=self._dtype, validate=False)
         if self.kind == "text":
-            return parsing.as_text(column).array
+            return parsing.as_text(column)
         if self.kind == "number":
             parsed = parse_numbers(column, self._mark_in(column, cells.separator), self.unit)
         else:
@@ -95,22 +95,23 @@ class Column:
         return places
 
     def _code(self, text: str) -> int:
-        if text in self._code_of[0] or text.strip() not in _READ_AS_GAPS or self._has_gap_names:
-            for key, code_of in zip(_KEYS, self._code_of, strict=True):
-                if (code := code_of.get(key(text))) is not None:
-                    return code
-        return -1
+        if text in self._code_of:
+            return self._code_of[text]
+        if text.strip() in _READ_AS_GAPS and _READ_AS_GAPS.isdisjoint(self._code_of):
+            return -1  # NA is not the category "na". Only format 1 has categories such as NA.
+        found = (code_of.get(key(text)) for key, code_of in self._codes_by_key)
+        return next((code for code in found if code is not None), -1)
 
     @cached_property
-    def _code_of(self) -> list[dict[str, int]]:
-        """For each of `_KEYS`, the commonest category with each key."""
-        rarest_first = list(enumerate(self.categories))[::-1]
-        return [{key(name): code for code, name in rarest_first} for key in _KEYS]
+    def _code_of(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.categories)}
 
     @cached_property
-    def _has_gap_names(self) -> bool:
-        """Models of format 1 may have a category such as None."""
-        return not _READ_AS_GAPS.isdisjoint(self.categories)
+    def _codes_by_key(self) -> list[tuple[Callable[[str], str], dict[str, int]]]:
+        """Ever looser keys, and for each key the commonest category that has it."""
+        keys = parsing.tidy, parsing.spelling_key, parsing.resaved_key
+        rarest_first = [*self._code_of.items()][::-1]
+        return [(key, {key(name): code for name, code in rarest_first}) for key in keys]
 
     @cached_property
     def _dtype(self) -> pd.CategoricalDtype:
@@ -139,15 +140,16 @@ class Column:
 def infer_column(column: pd.Series, cells: Cells) -> Column:
     """The type of one of the columns of `cells`. It never sees the labels."""
     name = str(column.name)
-    if column.dtype.kind in "biufm":
-        return _number_or_counter(Column(name, "number"), column, column, cells)
-    if column.dtype.kind == "M":
-        return Column(name, "date")
+    if column.dtype.kind in "bmM":
+        return Column(name, "date" if column.dtype.kind == "M" else "number")
+    if column.dtype.kind in "iuf":
+        some = np.asarray(column.array[:_ROWS_FOR_MARK], float)
+        return _number_or_counter(Column(name, "number"), column, some, cells)
     sample = filled_sample(column)
     is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if not is_declared and len(sample) and _are_plain_numbers(sample, cells):
+    if not is_declared and (parsed := _plain_numbers(sample, cells.separator)):
         plain = Column(name, "number", separator=cells.separator)
-        return _number_or_counter(plain, column, sample, cells)
+        return _number_or_counter(plain, column, parsed.values, cells)
     counts = parsing.tally(*parsing.distinct(sample))
     if counts.keys() <= _READ_AS_GAPS:
         return Column(name, "unused", reason=EMPTY)
@@ -182,11 +184,18 @@ def sortable_times(column: pd.Series, cells: Cells) -> np.ndarray:
     return np.where(blank, -1, np.unique(parsed.values, return_inverse=True)[1])
 
 
-def _are_plain_numbers(sample: pd.Series, cells: Cells) -> bool:
-    """The usual case, told without a loop over cells. In other files 1.234 may be a thousand."""
-    if not parsing.cast(sample, pa.float64()) or _has_codes(sample):
-        return False
-    return cells.separator in (None, ",") or not sample.str.contains(r"\.\d{3}$").any()
+def _plain_numbers(sample: pd.Series, separator: str | None) -> parsing.Parsed | None:
+    """The usual case, told without a loop over cells."""
+    parsed = parsing.cast(sample, pa.float64())
+    if not parsed or np.isnan(parsed.values).all():
+        return None
+    if separator not in (None, ",") and sample.str.contains(r"\.\d{3}$").any():
+        return None  # 1.234 may be over a thousand.
+    return parsed if _has_fractions(parsed.values) or not _has_codes(sample) else None
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return bool((np.floor(values) < values).any())
 
 
 def _has_codes(sample: pd.Series) -> bool:
@@ -204,11 +213,12 @@ def _number_or_date(
     if not with_digits or len(counts) - len(with_digits) > max(10, len(counts) / 2):
         return None
     unit = common_unit(with_digits)
-    if not _has_codes(sample) and _mostly_readable(parse_numbers(sample, ".", unit), sample):
+    numbers = parse_numbers(sample, ".", unit)
+    if not _has_codes(sample) and _mostly_readable(numbers, sample):
         decimal = _decimal_mark(with_digits, unit, cells)
         grouped = any(re.search(rf"\d[^\d{decimal}]\d{{3}}\b", text) for text in with_digits)
         number = Column(name, "number", [], decimal, grouped, cells.separator, unit)
-        return _number_or_counter(number, column, sample, cells)
+        return _number_or_counter(number, column, numbers.values, cells)
     if not any(_mostly_readable(parse_dates(sample, order), sample) for order in (False, True)):
         return None
     try:
@@ -250,20 +260,17 @@ def _decimal_mark(texts: list[str], unit: str, cells: Cells) -> str:
     return "."
 
 
-def _number_or_counter(
-    number: Column, column: pd.Series, sample: pd.Series, cells: Cells
-) -> Column:
-    """`number`, unless its values only number the rows."""
-    if column.dtype.kind in "bm" or number.unit:
-        return number
-    some = parse_numbers(sample, number.decimal).values[:_ROWS_FOR_MARK]
-    if (some != np.floor(some))[~np.isnan(some)].any():
+def _number_or_counter(number: Column, column: pd.Series, some: np.ndarray, cells: Cells) -> Column:
+    """`number`, unless the column, of whose values these are `some`, only numbers the rows."""
+    if number.unit or _has_fractions(some):
         return number
     values = parse_numbers(column, number.decimal).values
     filled = values[np.isfinite(values)]
     if not len(filled) or filled.max() / 2 - filled.min() / 2 < len(filled) / 200:
         return number
-    if _IDENTIFIER_NAME.search(number.name) and len(set(filled)) >= max(0.98 * len(filled), 5):
+    if _IDENTIFIER_NAME.search(number.name) and len(pd.unique(filled)) >= max(
+        0.98 * len(filled), 5
+    ):
         return Column(number.name, "unused", reason=_IDENTIFIERS)
     if _counts_rows(filled) or _counts_copied_rows(values, cells):
         return Column(number.name, "unused", reason=COUNTER)
@@ -273,7 +280,7 @@ def _number_or_counter(
 def _counts_rows(values: np.ndarray) -> bool:
     """Whether whole numbers lie so close together that, as measurements, many would be equal."""
     ordered = np.unique(values)
-    if len(ordered) < _FEWEST_IDENTIFIERS or (ordered % 1).any() or abs(ordered).max() > 2**53:
+    if len(ordered) < _FEWEST_IDENTIFIERS or _has_fractions(ordered) or abs(ordered).max() > 2**53:
         return False
     gaps = np.diff(ordered).astype(np.int64)
     gap = np.median(gaps // np.gcd.reduce(gaps))
@@ -286,23 +293,18 @@ def _counts_rows(values: np.ndarray) -> bool:
 
 def _counts_copied_rows(values: np.ndarray, cells: Cells) -> bool:
     """Whether the values are a counter once rows that were copied, number and all, are gone."""
-    repeated = pd.Index(values).duplicated()
-    if cells.frame.shape[1] < 3 or not repeated.any():
+    frame, repeated = cells.frame, pd.Index(values).duplicated() & np.isfinite(values)
+    if not repeated.any():
         return False
-
-    def differ(rows: np.ndarray) -> int:
-        return len(
-            {tuple(map(parsing.cell_text, row)) for row in cells.frame.iloc[rows].to_numpy()}
-        )
-
-    if not _counts_rows(values[~repeated & np.isfinite(values)]):
-        return False
-    examples = pd.unique(values[repeated])[:20]
-    if any(differ(np.flatnonzero(values == value)[:20]) > 1 for value in examples):
-        return False
-    # A number that the other columns merely follow from has few different rows beside it.
-    others = cells.frame.iloc[np.flatnonzero(~repeated)[:100]].map(parsing.cell_text)
-    return (others.nunique() > len(others) / 2).sum() >= 3
+    for value in values[repeated][:: repeated.sum() // 20 + 1]:
+        first, *_, last = np.flatnonzero(values == value)
+        for _, column in frame.items():
+            if parsing.cell_text(column.array[first]) != parsing.cell_text(column.array[last]):
+                return False
+    # A few other columns may just follow from a number, as a shop's town does from its number.
+    originals = frame.iloc[np.flatnonzero(~repeated)[:100]].astype(object).map(parsing.cell_text)
+    is_varied = (originals.nunique() > len(originals) / 2).sum() >= 3
+    return is_varied and _counts_rows(values[~repeated & np.isfinite(values)])
 
 
 def _is_text(column: pd.Series, counts: Counter[str], all_differ: bool, is_alone: bool) -> bool:

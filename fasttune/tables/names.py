@@ -74,11 +74,12 @@ def _sample_rows(n_rows: int) -> np.ndarray:
 
 def filled_sample(column: pd.Series) -> pd.Series:
     """Texts of cells that are not gaps, from all over a column, as a file may be sorted."""
-    is_short = len(column) <= _SAMPLE_ROWS
-    for cells in [column.array] if is_short else [column.array[_sample_rows(len(column))], column]:
+    sample = column if len(column) <= _SAMPLE_ROWS else column.take(_sample_rows(len(column)))
+    for rows in [column] if sample is column else [sample, column]:
+        cells = rows.array
         if not isinstance(column.dtype, pd.StringDtype):
             # Arrow refuses the halves of surrogate pairs that JSON can hold.
-            cells = [text.encode(errors="replace") for text in as_text(pd.Series(cells)).tolist()]
+            cells = [text.encode(errors="replace") for text in as_text(rows).tolist()]
         texts = pc.utf8_trim_whitespace(pa.array(cells).cast(pa.large_string()))
         texts = texts.filter(pc.binary_length(texts).cast(pa.bool_()))
         if len(texts) >= _ENOUGH_FILLED:

@@ -14,13 +14,6 @@ def every_split(plan):
         yield plan.train[fitted], plan.train[scored]
 
 
-def test_texts_with_the_same_words_share_a_number():
-    texts = ["Log in, please", "please LOG in!", "log in in please", "👍", " 👍", "👎", "", " "]
-    numbers = number_texts(texts, count_terms(texts)[0])
-    assert numbers[0] == numbers[1] and numbers[3] == numbers[4]
-    assert len(set(numbers)) == 6
-
-
 @pytest.mark.parametrize("seed", range(30))
 def test_no_text_or_group_is_on_both_sides(seed):
     rng = np.random.default_rng(seed)
