@@ -152,6 +152,10 @@ def _layers(weights: list[np.ndarray], biases: list[Any]) -> Layers:
     return Layers(weights, [np.asarray(layer, np.float64) for layer in biases])
 
 
+def _linear(model: Any) -> Layers:
+    return _layers([model.coef_.T], [model.intercept_])
+
+
 def _linear_svm(svm: Any) -> Layers:
     scale = 2 if len(svm.classes_) == 2 else 1  # The softmax of (-margin, margin).
     return _layers([scale * svm.coef_.T], [scale * svm.intercept_])
@@ -210,9 +214,10 @@ _FAMILIES = {
     ),
     "LogisticRegression": _Family(
         "sklearn.linear_model",
-        lambda model: _layers([model.coef_.T], [model.intercept_]),
+        _linear,
         "alpha l1_ratio fit_intercept solver tol max_iter class_weight random_state",
     ),
+    "NearestMean": _Family("fasttune.bandit.nearest_mean", _linear, ""),
     "MultinomialNB": _Family(
         "sklearn.naive_bayes",
         lambda model: _layers([model.feature_log_prob_.T], [model.class_log_prior_]),

@@ -12,12 +12,14 @@ from sklearn.naive_bayes import MultinomialNB
 
 from fasttune.bandit.budget import Clock
 from fasttune.bandit.ensemble import Blend, Candidate, Pool
-from fasttune.bandit.folds import TrainingRows, sample_rows
+from fasttune.bandit.folds import MANY_CLASSES, TrainingRows, sample_rows
 from fasttune.bandit.model import Member
+from fasttune.bandit.nearest_mean import NearestMean
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting
 from fasttune.bandit.workers import Worker
 from fasttune.tables.encoders import Preparation
+from fasttune.text.classifier import BM25KNNClassifier
 
 _QUICK_ROWS = 2000
 
@@ -129,8 +131,15 @@ def quick_selection(data: TrainingRows, seed: int) -> Selection:
     """An untuned model that takes a fraction of a second, for a search that left none."""
     rows = sample_rows(data.y, _QUICK_ROWS, seed)
     table, y = data.table._replace(raw=None).take(rows), data.y[rows]
-    if data.columns.is_text:
+    # Naive Bayes and trees keep a number for each class at every word or node.
+    has_many_classes = len(data.classes) > MANY_CLASSES
+    learner: Any
+    if data.columns.is_text and has_many_classes:
+        name, kind, learner = "BM25-kNN", "counts", BM25KNNClassifier()
+    elif data.columns.is_text:
         name, kind, learner = "naive Bayes", "counts", MultinomialNB(alpha=0.1)
+    elif has_many_classes:
+        name, kind, learner = "nearest mean", "dense", NearestMean()
     else:
         name, kind = "small forest", "ordinal"
         learner = RandomForestClassifier(10, max_depth=12, random_state=seed)

@@ -17,7 +17,9 @@ from fasttune.tables.encoders import Preparation
 from fasttune.tables.leaks import leaking_columns, note_on_leaks
 from fasttune.tables.splits import Split, stratified_splits
 
+MANY_CLASSES = 100
 _FOLDS = 5
+_PROBABILITIES_A_SECOND = 300_000
 _CELLS_A_SECOND = 500_000  # Beyond this, not even one trial of each arm would end.
 _ALWAYS_USED_ROWS = 50_000
 _WORDS_OF_A_TEXT = 30
@@ -63,7 +65,14 @@ def training_rows(
     has_names = isinstance(X, pd.DataFrame) and len(columns.names) > 1
     if has_names and (names := leaking_columns(columns.values(table), y, copies)):
         warnings.warn(note_on_leaks(names, "leave it out of X"), stacklevel=3)
-    return TrainingRows(columns, table, classes, y, rows, splits, is_ours and copies is None)
+    # The calling process weighs every probability, and unlike a worker it cannot be cut short.
+    room = ceil(_PROBABILITIES_A_SECOND * seconds / len(classes) / len(splits))
+    is_cut = len(classes) > MANY_CLASSES and any(len(valid) > room for _, valid in splits)
+    if is_cut:
+        rng = np.random.default_rng(seed)
+        splits = [(train, np.sort(rng.permutation(valid)[:room])) for train, valid in splits]
+    is_independent = is_ours and copies is None and not is_cut
+    return TrainingRows(columns, table, classes, y, rows, splits, is_independent)
 
 
 def _copies(table: Table, columns: Columns) -> np.ndarray | None:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -241,6 +242,31 @@ def test_if_every_trial_fails_the_first_cause_is_quoted():
 def test_a_budget_too_small_gives_a_first_model_and_a_note():
     with pytest.warns(UserWarning, match="No trial left a model in time"):
         assert BanditSearchCV(0.01).fit(*WINE).score(*WINE) > 0.9
+
+
+@pytest.mark.parametrize("as_texts", [False, True])
+def test_with_thousands_of_classes_the_first_model_is_small_and_good(as_texts, tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(9000) % 3000
+    X = rng.normal(size=(3000, 10))[y] + rng.normal(0, 0.05, (9000, 10))
+    X = [f"w{label} x{rng.integers(99)}" for label in y] if as_texts else X
+    with pytest.warns(UserWarning, match="untuned (nearest mean|BM25-kNN)"):
+        save_model(BanditSearchCV(0.01, random_state=0).fit(X, y), tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 1e6
+    assert load_model(tmp_path / "model").score(X[-300:], y[-300:]) > 0.9
+
+
+def test_a_default_timeout_for_sockets_does_not_reach_the_workers():
+    socket.setdefaulttimeout(0.001)
+    try:
+        assert search(2, arms=LINEAR).fit(*WINE).history_["status"][0] == "complete"
+    finally:
+        socket.setdefaulttimeout(None)
+
+
+def test_the_host_forks_with_no_other_thread_alive(monkeypatch, capfd):
+    monkeypatch.setenv("PYTHONWARNINGS", "always::DeprecationWarning")
+    search(1, arms=LINEAR).fit(*WINE)
+    assert "fork" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("how", ["raises", "hangs", "diverges"])

@@ -214,6 +214,13 @@ def test_the_talks_variants_favour_the_better_arm(variant):
     assert sum(pull.arm == "good" for pull in pulls) > 30
 
 
+def test_thousands_of_classes_are_validated_on_fewer_rows():
+    X, y = rng().random((20_000, 2)), np.arange(20_000) % 5000
+    data = training_rows(X, np.arange(5000), y, None, None, 5, 0)
+    assert [(len(train), len(valid)) for train, valid in data.splits] == [(16_000, 300)]
+    assert not data.has_independent_rows
+
+
 @pytest.mark.parametrize(
     ("n_rare", "seconds", "n_folds"), [(5000, 6, 1), (5000, 60, 1), (50, 6, 1), (50, 60, 5)]
 )
