@@ -1,7 +1,11 @@
 import os
+from contextlib import ExitStack, nullcontext
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from fasttune.bandit import workers
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -13,3 +17,17 @@ def shared():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the reference data: set FASTTUNE_TEST_DATA to its folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def lasting_host():
+    with ExitStack() as stack:
+        start, modules = workers._host, ["fasttune.bandit.fitter", "fasttune.bandit.default_arms"]
+        yield cache(lambda: stack.enter_context(start(modules)))
+
+
+@pytest.fixture(autouse=True)
+def one_host_for_all_bandits(request, monkeypatch, lasting_host):
+    """Starting the process that workers are forked from would be most of each small search."""
+    if not request.node.get_closest_marker("own_host"):
+        monkeypatch.setattr(workers, "_host", lambda modules: nullcontext(lasting_host()))

@@ -19,6 +19,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
+from fasttune.experiments import PROFILES
 from fasttune.experiments.searches import LONG_GRIDS, Search, everyday_searches, number_of
 from fasttune.experiments.store import Store, Study
 from fasttune.experiments.timing import alone, timed
@@ -28,7 +29,8 @@ from fasttune.search.cv import FastGridSearchCV, FastRandomizedSearchCV
 from fasttune.sweeps.runner import draw_seeds
 
 SEARCHES = everyday_searches() | LONG_GRIDS
-STAND_IN = "stand-in"
+STAND_IN, _STAND_IN_ROWS = "stand-in", 300
+_QUICK = (5, 14, 20, 22, 23)
 FORESTS = range(1, 10)  # the numbers of the everyday searches that tune a forest
 
 
@@ -37,6 +39,17 @@ def assert_same_scores(ours: Any, theirs: Any) -> int:
     for key in filter(lambda key: "_test_" in key, theirs.cv_results_):
         np.testing.assert_array_equal(ours.cv_results_[key], theirs.cv_results_[key])
     return len(theirs.cv_results_["params"]) * theirs.n_splits_
+
+
+def for_profile(
+    profile: str, learners: Any, size: int | None, has_data: bool
+) -> tuple[Sequence[str], int | None]:
+    """A notebook's `learners` and `size`, with the profile's in the place of None."""
+    if profile not in PROFILES:
+        raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
+    if learners is None:
+        learners = [n for n in everyday_searches() if profile != "quick" or number_of(n) in _QUICK]
+    return learners, _STAND_IN_ROWS if size is None and not has_data else size
 
 
 def sweep_times(
@@ -70,6 +83,12 @@ def by_number(values: pd.Series) -> pd.Series:
     """The geometric mean for each of the everyday searches, over its learners and data sets."""
     values = values[~values.index.get_level_values("learner").isin(LONG_GRIDS)]
     return values.groupby(lambda key: number_of(key[0])).agg(geometric_mean)
+
+
+def mean_speed_up(times: pd.DataFrame) -> float:
+    """The geometric mean, in which each everyday search counts once."""
+    ratios = by_number(times["speed-up"])
+    return geometric_mean(ratios if len(ratios) else times["speed-up"])
 
 
 def geometric_mean(values: Any) -> float:

@@ -222,6 +222,7 @@ def test_a_policy_and_a_learner_of_ones_own():
     assert found.score(*WINE) > 0.9
 
 
+@pytest.mark.own_host
 def test_the_search_outlives_learners_that_raise_hang_or_die():
     arms = {how: troubled(how) for how in ("raises", "hangs", "dies")} | LINEAR
     before = set(psutil.Process().children(recursive=True))
@@ -255,6 +256,7 @@ def test_with_thousands_of_classes_the_first_model_is_small_and_good(as_texts, t
     assert load_model(tmp_path / "model").score(X[-300:], y[-300:]) > 0.9
 
 
+@pytest.mark.own_host
 def test_a_default_timeout_for_sockets_does_not_reach_the_workers():
     socket.setdefaulttimeout(0.001)
     try:
@@ -263,6 +265,7 @@ def test_a_default_timeout_for_sockets_does_not_reach_the_workers():
         socket.setdefaulttimeout(None)
 
 
+@pytest.mark.own_host
 def test_the_host_forks_with_no_other_thread_alive(monkeypatch, capfd):
     monkeypatch.setenv("PYTHONWARNINGS", "always::DeprecationWarning")
     search(1, arms=LINEAR).fit(*WINE)
