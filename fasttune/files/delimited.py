@@ -104,8 +104,7 @@ def _is_all_data(table: pa.Table, header: Header) -> bool:
     suspects = None
     pairs = zip(table.columns, header.cells, strict=True)
     for cells, name in sorted(pairs, key=lambda pair: pair[0].get_total_buffer_size()):
-        values = pa.array(["", name.strip()], pa.large_string())
-        matches = pc.is_in(pc.utf8_trim_whitespace(cells), values)
+        matches = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(["", name.strip()], cells.type))
         suspects = matches if suspects is None else pc.and_(suspects, matches)
         if not pc.any(suspects).as_py():
             return True

@@ -59,7 +59,7 @@ def read_batches(
     columns: Sequence[str] = (),
     size: int = BATCH_ROWS,
 ) -> Iterator[Cells]:
-    """Read rows to predict for, `size` at a time. Batches share their columns and notes."""
+    """Read rows to label, at most `size` at a time. Batches share their columns and notes."""
     return _tables(source, ReadOptions(size, encoding, sheet, columns, predicting=True))
 
 

@@ -61,17 +61,10 @@ def sheet_batches(
 
 
 def rebatched(frames: Iterator[pd.DataFrame], size: int | None) -> Iterator[pd.DataFrame]:
-    """The same rows, `size` at a time, or all at once."""
-    held: list[pd.DataFrame] = []
-    for frame in filter(len, frames):
-        held.append(frame)
-        while size and sum(map(len, held)) >= size:
-            joined = _joined(held)
-            held = [joined.iloc[size:]] if len(joined) > size else []
-            yield joined.iloc[:size]
-    if held:
-        yield _joined(held)
-
-
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    return frames[0] if len(frames) == 1 else pd.concat(frames)
+    """The same rows, at most `size` at a time, or all at once."""
+    if size:
+        yield from (
+            frame.iloc[i : i + size] for frame in frames for i in range(0, len(frame), size)
+        )
+    elif filled := list(filter(len, frames)):
+        yield pd.concat(filled) if len(filled) > 1 else filled[0]

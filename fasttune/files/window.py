@@ -4,7 +4,7 @@ from typing import TextIO
 
 from fasttune.files.opening import check_length
 
-BLOCK_CHARACTERS = 2**19
+BLOCK_CHARACTERS = 2**21
 
 
 class TextWindow:

@@ -61,7 +61,7 @@ def test_a_folder_of_parts(tmp_path):
     (folder / "_SUCCESS").touch()
     for path in folder, shutil.make_archive(tmp_path / "t", "zip", folder):
         assert read_table(path).frame.to_dict("list") == frame.to_dict("list")
-        assert [list(b.frame.index) for b in read_batches(path, size=3)] == [[1, 2, 3], [4]]
+        assert [list(b.frame.index) for b in read_batches(path, size=3)] == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize(
