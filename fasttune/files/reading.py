@@ -68,12 +68,11 @@ def _tables(source: AnyPath, options: ReadOptions) -> Iterator[Cells]:
     if not path.exists():
         yield _named_dataset(os.fspath(source))
         return
-    first = None
+    notes = None
     with naming(source):
         for table in _path_batches(path, options):
-            if first is None:
-                first = table
-            table.notes, table.source = first.notes, str(source)
+            notes = table.notes if notes is None else notes
+            table.notes, table.source = notes, str(source)
             yield table
 
 

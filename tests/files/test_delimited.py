@@ -5,8 +5,10 @@ import io
 import os
 import random
 import threading
+import tracemalloc
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from tables_read import joined, lines
 
@@ -229,3 +231,16 @@ def test_fasttext_lines(read):
     table = read('__label__a one, "two\n\nthree __label__b\n__label__b __label__a\tfour\n', "t.txt")
     assert lines(table) == [["text", "label"], ['one, "two', "a"], ["three", "b"], ["four", "a|b"]]
     assert lines(read("__label__a,one two\n__label__a,three\n"))[1] == ["__label__a", "one two"]
+
+
+def test_batches_take_no_more_memory_for_a_longer_file(save, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20_000)
+    peaks = []
+    for n_rows in 1000, 1000, 10_000:  # The first run also imports.
+        path = save("text,label\n" + f'"{"word, " * 20}",a\n' * n_rows)
+        tracemalloc.start()
+        before = pa.total_allocated_bytes()
+        arrow = max(pa.total_allocated_bytes() - before for _ in read_batches(path, size=100))
+        peaks.append(arrow + tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
