@@ -34,7 +34,6 @@ from fasttune.tables.labels import refuse_missing_labels
 from fasttune.text.inputs import as_texts
 
 MAX_CANDIDATES = 1_000_000
-_NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
 
 
 class _SharingSearch:
@@ -113,8 +112,8 @@ class _SharingSearch:
             return "an argument is invalid"
         if get_config()["array_api_dispatch"]:
             return "array API dispatch is on"
-        attributes = vars(self) | getattr(self.estimator, "__dict__", {})
-        if any(name.endswith("skl_callbacks") for name in attributes):
+        parts = self, *self.get_params().values()  # type: ignore[attr-defined]
+        if any(hasattr(part, "_skl_callbacks") for part in parts):
             return "callbacks expect to hear of every fit"
         # A candidate may be what asks for a precomputed kernel.
         shape: Any = getattr(X, "shape", ())
@@ -162,7 +161,9 @@ class _SharingSearch:
                 f"Expected {expected} splits, got {len(splits)}"
             )
         if not splits:
-            raise ValueError(_NO_FITS)
+            raise ValueError(
+                "No fits were performed. Was the CV iterator empty? Were there no candidates?"
+            )
         if not all(len(test) for _, test in splits):
             raise ValueError("cv gave a split with no test rows.")
         return splits

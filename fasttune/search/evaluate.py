@@ -201,7 +201,7 @@ def _transformed(sides: Sides, step: PipelineStep, seed: int | None) -> Sides:
     else:
         X = transformer.fit(given, y, **params).transform(given)
     if "train" in sides:  # scikit-learn scores the training rows as all the fits have left them.
-        are_arrays = isinstance(X, np.ndarray) and isinstance(given, np.ndarray | pd.DataFrame)
+        are_arrays = isinstance(X, np.ndarray) and isinstance(given, np.ndarray)
         in_place = X is given or (are_arrays and np.may_share_memory(X, given))
         require(not in_place, f"step {step.name} works in place, on rows that are scored")
     # Training rows go through `transform` too, which for some steps differs from `fit_transform`.

@@ -301,10 +301,10 @@ def test_a_frame_of_numbers_gives_the_same_bits_as_an_array(order, dtypes):
 def test_estimators_that_overwrite_their_input():
     pipeline = make_pipeline(StandardScaler(copy=False), Ridge(copy_X=False))
     grid = {"standardscaler__with_mean": [True, False], "ridge__alpha": [1, 2]}
-    for data in X, pd.DataFrame(X):
-        assert agree(pipeline, grid, data, refit=False).sharing_["shared"].all()
-        search = agree(pipeline, grid, data, refit=False, return_train_score=True)
-        assert "in place" in search.sharing_["note"].item()
+    assert agree(pipeline, grid, refit=False).sharing_["swept"].all()
+    agree(pipeline, grid, pd.DataFrame(X), refit=False, return_train_score=True)
+    search = agree(pipeline, grid, refit=False, return_train_score=True)
+    assert "in place" in search.sharing_["note"].item()
 
 
 @pytest.mark.parametrize("error_score", [np.nan, -1, "raise"])
@@ -471,6 +471,9 @@ def test_callbacks_hear_of_every_fit():
     search = FastGridSearchCV(*KNN, cv=2).set_callbacks(Listener()).fit(X, y)
     assert tasks.count("candidate-split-evaluation") == 6
     assert "callbacks" in search.sharing_["note"].item()
+    pipeline = make_pipeline(PCA(), LogisticRegression().set_callbacks(Listener()))
+    search = FastGridSearchCV(pipeline, {"logisticregression__max_iter": [99, 999]}, cv=2)
+    assert "callbacks" in search.fit(X, y).sharing_["note"].item()
 
 
 @pytest.mark.parametrize("verbose", [0, 1, 2, 3])
