@@ -471,7 +471,7 @@ def test_callbacks_hear_of_every_fit():
     search = FastGridSearchCV(*KNN, cv=2).set_callbacks(Listener()).fit(X, y)
     assert tasks.count("candidate-split-evaluation") == 6
     assert "callbacks" in search.sharing_["note"].item()
-    pipeline = make_pipeline(PCA(), LogisticRegression().set_callbacks(Listener()))
+    pipeline = make_pipeline(PCA(), LogisticRegression(solver="lbfgs").set_callbacks(Listener()))
     search = FastGridSearchCV(pipeline, {"logisticregression__max_iter": [99, 999]}, cv=2)
     assert "callbacks" in search.fit(X, y).sharing_["note"].item()
 
