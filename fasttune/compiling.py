@@ -68,7 +68,7 @@ class _CompactCompiler(compiler.Compiler):
         return [line]
 
 
-def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+def aligned_zeros(shape: int | tuple[Any, ...], dtype: Any = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, since a vector that straddles two costs twice as much."""
     size = int(prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)

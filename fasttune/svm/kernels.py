@@ -47,7 +47,12 @@ class Vectors(NamedTuple):
         scratch, nothing = np.zeros(X.shape[1]), np.empty(0, np.uint32)
         if not sparse.issparse(X):
             return cls(
-                False, np.require(X, requirements="CW"), scratch[:0], nothing, nothing, scratch
+                False,
+                np.require(X, requirements=["C", "W"]),
+                scratch[:0],
+                nothing,
+                nothing,
+                scratch,
             )
         columns, starts = X.indices.astype(np.uint32), X.indptr.astype(np.uint32)
         return cls(True, np.empty((X.shape[0], 0)), X.data, columns, starts, scratch)

@@ -5,7 +5,7 @@ ties and their rounding are libsvm's, so the result is too. The loops here have 
 vectorise: a variable that may not move in some direction gets an infinite offset instead.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -169,7 +169,8 @@ def _subtract(totals: np.ndarray, factor: float, values: np.ndarray) -> None:
 
 @inlined
 def _steepest(room: Variables, active: int) -> int:
-    slopes, rise, keys, top = room.state[SLOPE], room.state[RISE], room.keys, -(2**63)
+    slopes, rise, keys = room.state[SLOPE], room.state[RISE], room.keys
+    top: Any = -(2**63)
     for k in range(active):
         bits = np.float64(slopes[k] + rise[k]).view(np.int64)
         keys[k] = key = bits ^ ((bits >> 63) & (2**63 - 1))  # Negative floats sort backwards.
@@ -182,12 +183,13 @@ def _best_partner(room: Variables, active: int, i: int, tol: float) -> int:
     """The variable with which `i` gains most, or -1 if the solution is within the tolerance."""
     state, keys, with_i = room.state, room.keys, room.pair[0]
     slopes, fall, diagonal = state[SLOPE], state[FALL], state[DIAGONAL]
-    highest, own, top, n_violations = slopes[i] + state[RISE, i], diagonal[i], -1, 0
+    highest, own, n_violations = slopes[i] + state[RISE, i], diagonal[i], 0
+    top: Any = -1
     for k in range(active):
         gap = highest - (slopes[k] + fall[k])
         gain = gap * gap / _curvature(own, diagonal[k], with_i[k])
-        keys[k] = key = np.float64(gain).view(np.int64) if gap > 0 else -1
-        top = max(top, key)
+        key = np.float64(gain).view(np.int64) if gap > 0 else -1
+        keys[k], top = key, max(top, key)
         n_violations += gap >= tol
     return _last_place(keys, active, top) if n_violations else -1
 

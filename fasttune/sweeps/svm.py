@@ -129,7 +129,9 @@ def _scale_gamma(X: Any) -> float:
 
 
 def _point(setting: Setting, named_gammas: dict[str, float]) -> Point:
-    gamma = named_gammas.get(setting["gamma"], setting["gamma"])
+    gamma = (
+        named_gammas[setting["gamma"]] if isinstance(setting["gamma"], str) else setting["gamma"]
+    )
     kind = KINDS.index(setting["kernel"])
     kernel = Kernel(kind, float(gamma), float(setting["coef0"]), int(setting["degree"]))
     return Point(kernel, float(setting.get("epsilon", 0)), float(setting["C"]))
@@ -176,4 +178,4 @@ def _rounds_as_libsvm() -> bool:
     settings = [machine.get_params() | {"kernel": kind} for kind in KINDS]
     ours = _sweep(clone(machine), settings, X, X[:, 0], None)(X + 1, "predict")
     theirs = [SVR(**setting).fit(X, X[:, 0]).predict(X + 1) for setting in settings]
-    return np.array_equal(ours, theirs)
+    return np.array_equal(list(ours), theirs)
