@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
+from sklearn.utils import column_or_1d
 from sklearn.utils.extmath import softmax
 
 from fasttune.compiling import kernel
@@ -27,15 +28,14 @@ _KNOWN = (
     *("verbose", "warm_start"),
 )
 # A row of SETTING, the learning rate, and the share of rows that each round draws.
-type Schedule = tuple[tuple[Any, ...], Any, Any]
+type Boosting = tuple[tuple[Any, ...], Any, Any]
 
 
 def _covers_classic(params: Setting) -> bool:
     require(params["init"] in (None, "zero"), "init is an estimator")
     require(is_number(params["learning_rate"], 0), "learning_rate is invalid")
-    require(
-        is_number(params["subsample"], 0) and 0 < params["subsample"] <= 1, "subsample is invalid"
-    )
+    share = params["subsample"]
+    require(is_number(share, 0) and 0 < share <= 1, "subsample is invalid")
     return folds.is_valid(params | {"criterion": "squared_error"})
 
 
@@ -56,11 +56,11 @@ def sweep_classic(
     queries: Any = (),
     sample_weight: Any = None,
 ) -> Predictor:
-    params = booster.get_params() | {"criterion": "squared_error"}
+    y, params = column_or_1d(y), booster.get_params() | {"criterion": "squared_error"}
 
     def boost(setting_of: dict[Any, Setting], rounds: dict[Any, set[int]]) -> dict[Any, Any]:
         # Subsampling gives the check more to compare, and so does a second round.
-        checked = min(rounds, key=lambda schedule: schedule[2])
+        checked = min(rounds, key=lambda model: model[2])
         setting = setting_of[checked] | {"n_estimators": 2}
         fitted = folds.library_fit(booster, setting, X, y, sample_weight)
         parts = "_loss", "_raw_predict_init"
@@ -71,9 +71,9 @@ def sweep_classic(
         fold.require_same(fitted.estimators_[-1, -1], ours, next(_staged(fitted, queries, [2])))
         return {key: raw for found in spread(run, rounds.items()) for key, raw in found.items()}
 
-    def answer(settings: list[Setting]) -> folds.Answers:
-        schedules = [folds.attempt(_schedule, params | setting, X) for setting in settings]
-        return folds.share_sizes(schedules, settings, boost, library_prefixes)
+    def answer(settings: list[Setting]) -> folds.RawAnswers:
+        models = [folds.attempt(_as_boosting, params | setting, X) for setting in settings]
+        return folds.share_sizes(models, settings, boost, library_prefixes)
 
     def library_prefixes(setting: Setting, sizes: list[int]) -> Iterator[np.ndarray]:
         yield from _staged(folds.library_fit(booster, setting, X, y, sample_weight), queries, sizes)
@@ -83,7 +83,7 @@ def sweep_classic(
     return folds.predict_in_batches(answer, respond, settings, queries, max(1, len(classes)))
 
 
-def _schedule(params: Setting, X: Any) -> Schedule:
+def _as_boosting(params: Setting, X: Any) -> Boosting:
     require(not issparse(X), "the matrix is sparse, and its sums are not whole numbers")
     require(params["n_iter_no_change"] is None, "our kernel does not stop early")
     is_smooth = params["loss"] in ("log_loss", "exponential", "squared_error")
@@ -93,9 +93,9 @@ def _schedule(params: Setting, X: Any) -> Schedule:
 
 
 def _boost(
-    fitted: Any, fold: folds.TreeFold, all_weights: np.ndarray, job: tuple[Schedule, set[int]]
+    fitted: Any, fold: folds.TreeFold, all_weights: np.ndarray, job: tuple[Boosting, set[int]]
 ) -> dict[Any, np.ndarray]:
-    """The queries' raw predictions, by (schedule, rounds). `fitted` lends its loss and start."""
+    """The queries' raw predictions, by (model, rounds). `fitted` lends its loss and start."""
     (row, rate, share), rounds = job
     y, n_rows, setting = fold.targets, len(fold.targets), np.array([row], SETTING)
     generator, weights = folds.generator(fitted.random_state), all_weights

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.tree import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
-from sklearn.utils import compute_class_weight, compute_sample_weight
+from sklearn.utils import column_or_1d, compute_class_weight, compute_sample_weight
 
 from fasttune.sweeps import tree_folds as folds
 from fasttune.sweeps.checks import require, require_method
@@ -49,12 +50,12 @@ _KNOWN = ("categorical_features", "class_weight", "max_leaf_nodes", "monotonic_c
 def sweep_trees(
     tree: Any, settings: list[Setting], X: Any, y: Any, queries: Any = (), sample_weight: Any = None
 ) -> Predictor:
-    weights = folds.checked_weights(sample_weight, len(y))
+    y, weights = column_or_1d(y), folds.checked_weights(sample_weight, len(y))
     # A whole tree of scikit-learn's would cost as much as the sweep, so it gets some of the rows.
     is_checked = np.arange(len(y)) % np.clip(len(y) // 256, 1, 16) == 0
     class_weight = getattr(tree, "class_weight", None)
 
-    def answer(settings: list[Setting]) -> folds.Answers:
+    def answer(settings: list[Setting]) -> folds.RawAnswers:
         rows = _kernel_settings(tree, settings, np.shape(X))
         setting_of = {r: s for r, s in zip(rows, settings, strict=True) if isinstance(r, tuple)}
         require(setting_of, str(rows[0]))
@@ -70,8 +71,10 @@ def sweep_trees(
             ours, _ = fold.grow(all_weights * is_checked, seed, np.array([row], SETTING))
             fold.require_same(fitted, ours[0], _averages(fitted, queries))
         distinct = folds.in_sharing_order(setting_of)
-        answers, _ = fold.grow(all_weights, seed, np.array(distinct, SETTING))
-        found = dict(zip(distinct, answers, strict=True))
+        # Settings share nothing unless criterion, splitter and max_features agree.
+        parts = [np.array([*part], SETTING) for _, part in groupby(distinct, lambda row: row[:3])]
+        answers = spread(lambda part: fold.grow(all_weights, seed, part)[0], parts)
+        found = dict(zip(distinct, chain.from_iterable(answers), strict=True))
         return [found.get(row, row) for row in rows]
 
     return _predictor(tree, answer, settings, y, queries)
@@ -96,6 +99,7 @@ def sweep_forests(
     queries: Any = (),
     sample_weight: Any = None,
 ) -> Predictor:
+    y = column_or_1d(y)
     if forest.oob_score is True and forest.bootstrap:
         forest.set_params(oob_score=False)  # It changes no tree, and the search does not read it.
 
@@ -114,7 +118,7 @@ def sweep_forests(
             fold.require_same(fitted[0], ours[0], _averages(fitted, queries))
         return dict(_grow_forests(forest, fold, bags, sizes))
 
-    def answer(settings: list[Setting]) -> folds.Answers:
+    def answer(settings: list[Setting]) -> folds.RawAnswers:
         rows = _kernel_settings(forest, settings, np.shape(X))
         return folds.share_sizes(rows, settings, grow, library_prefixes)
 
@@ -132,7 +136,7 @@ class _Bags(threading.local):
     """The weights that a forest gives each tree's rows, and the seed of the tree's own draws."""
 
     def __init__(self, fitted: Any, y: Any, sample_weight: Any) -> None:
-        self.generator, self.y = np.random.RandomState(0), np.asarray(y)
+        self.generator, self.y = np.random.RandomState(0), y
         self.n_drawn = len(fitted.estimators_samples_[0]) if fitted.bootstrap else 0
         class_weight = getattr(fitted, "class_weight", None)
         self.balances_each = class_weight == "balanced_subsample" and fitted.bootstrap
@@ -186,7 +190,7 @@ def _grow_forests(
         trees: Iterable[np.ndarray] = threads(map(delayed(grow), numbers))
     else:
         trees = spread(grow, numbers)
-    totals = np.zeros((len(rows), fold.queries.n_rows, max(1, fold.n_classes)))
+    totals = np.zeros((len(rows), fold.rows.shape[0], max(1, fold.n_classes)))
     every_size = set().union(*sizes.values())
     for size, answers in enumerate(trees, 1):
         totals += answers

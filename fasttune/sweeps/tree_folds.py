@@ -17,8 +17,7 @@ from sklearn.utils import check_array, check_random_state, gen_batches
 
 from fasttune.sweeps.checks import is_count, is_number, require
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, remark
-from fasttune.trees.columns import rank_columns
-from fasttune.trees.grower import Grower, as_queries
+from fasttune.trees.grower import Grower
 from fasttune.trees.layout import SETTING
 from fasttune.trees.rules import ENTROPY, GINI, SQUARED_ERROR
 
@@ -26,18 +25,20 @@ from fasttune.trees.rules import ENTROPY, GINI, SQUARED_ERROR
 _REAL_LIMITS = "min_weight_fraction_leaf", "min_impurity_decrease", "ccp_alpha"
 GROWTH = "max_features", "min_samples_leaf", "min_samples_split", "max_depth", *_REAL_LIMITS
 _FEATURES_NAMED = None, "sqrt", "log2"
+_FEATURES_OF: dict[Any, Any] = dict(zip(_FEATURES_NAMED, (int, np.sqrt, np.log2), strict=True))
 MOST_SEED = 2**31 - 1
 _CLASS_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
 _CRITERIA = *_CLASS_CRITERIA, "squared_error", "absolute_error", "poisson"
 
 # For each setting, one array (all the queries' rows, values), or why it is fitted by itself.
-type Answers = list[np.ndarray | CannotShare]
+type RawAnswers = list[np.ndarray | CannotShare]
 
 
 class TreeFold:
-    """The training rows as ranks, and the rows to predict, for learners that take them as they are.
+    """One fold's rows, in the form that the kernel takes.
 
-    `fitted` is scikit-learn's own fit to (X, y), so both are known to be valid.
+    `fitted` is scikit-learn's own fit to (X, y), so both are known to be valid. `on_residuals`
+    grows regression trees even for a classifier.
     """
 
     def __init__(
@@ -49,17 +50,16 @@ class TreeFold:
         self.n_classes = len(fitted.classes_) if is_classifier(fitted) else 0
         targets = np.unique(y, return_inverse=True)[1] if self.n_classes else y
         self.targets = np.array(targets, np.float64)
-        self.grower = Grower(rank_columns(X), 0 if on_residuals else self.n_classes)
         rows = [_as_float32(query, "csr") for query in queries]
         is_sparse = any(map(issparse, rows))
         self.rows = vstack(list(map(csr_array, rows)), "csr") if is_sparse else np.vstack(rows)
-        self.queries = as_queries(self.rows)
+        self.grower = Grower(X, 0 if on_residuals else self.n_classes, self.rows)
 
     def grow(self, weights: Any, seed: int, settings: np.ndarray, targets: Any = None) -> Any:
         """See `Grower.grow`."""
         targets = self.targets if targets is None else targets
         try:
-            return self.grower.grow(targets, weights, seed, settings, self.queries)
+            return self.grower.grow(targets, weights, seed, settings)
         except NotImplementedError as error:
             raise CannotShare(str(error)) from None
 
@@ -82,8 +82,8 @@ def _rounds_as_we_do() -> bool:
     """A compiler that fuses multiplying and adding would break rare ties in another way."""
     numbers = np.random.default_rng(0).random((3, 40))
     X, tree = numbers[:1].T.astype(np.float32), DecisionTreeRegressor(random_state=0)
-    grower, setting = Grower(rank_columns(X), 0), kernel_setting(tree.get_params(), False, X.shape)
-    grower.grow(numbers[1], numbers[2], first_seed(0), np.array([setting], SETTING), as_queries(X))
+    grower, setting = Grower(X, 0, X), kernel_setting(tree.get_params(), False, X.shape)
+    grower.grow(numbers[1], numbers[2], first_seed(0), np.array([setting], SETTING))
     return grower.has_grown(tree.fit(X, numbers[1], numbers[2]).tree_)
 
 
@@ -130,7 +130,7 @@ def kernel_setting(params: Setting, classifies: bool, shape: tuple[int, ...]) ->
     require(params["criterion"] in criteria, "our kernel lacks this criterion")
     (n_rows, n_features), features = shape, params["max_features"]
     if features in _FEATURES_NAMED:
-        features = {None: int, "sqrt": np.sqrt, "log2": np.log2}[features](n_features)
+        features = _FEATURES_OF[features](n_features)
     elif _is_share(features):
         features *= n_features
     leaf, split = (
@@ -176,7 +176,7 @@ def share_sizes(
     settings: list[Setting],
     grow: Callable[[dict[Any, Setting], dict[Any, set[int]]], dict[Any, np.ndarray]],
     library_prefixes: Callable[[Setting, list[int]], Iterator[np.ndarray]],
-) -> Answers:
+) -> RawAnswers:
     """Answers for ensembles, of which a smaller one is the start of a larger.
 
     `models` describes each setting to the kernel, less its size, or says why it cannot.
@@ -189,7 +189,7 @@ def share_sizes(
             setting_of[model] = setting
             sizes_of[model].add(setting["n_estimators"])
     grown = attempt(grow, setting_of, sizes_of) if sizes_of else {}
-    answers: Answers = []
+    answers: RawAnswers = []
     groups = defaultdict(list)
     for place, (model, setting) in enumerate(zip(models, settings, strict=True)):
         key = model, setting["n_estimators"]
@@ -200,7 +200,7 @@ def share_sizes(
         sizes = [settings[place]["n_estimators"] for place in places]
         if len(places) > 1:
             largest, reason = settings[places[0]] | {"n_estimators": max(sizes)}, answers[places[0]]
-            found = attempt(list, library_prefixes(largest, sizes))
+            found: Any = attempt(list, library_prefixes(largest, sizes))
             if isinstance(found, list):
                 remark(f"scikit-learn's own trees, because {reason}")
                 for place, answer in zip(places, found, strict=True):
@@ -209,7 +209,7 @@ def share_sizes(
 
 
 def predict_in_batches(
-    answer: Callable[[list[Setting]], Answers],
+    answer: Callable[[list[Setting]], RawAnswers],
     respond: Callable[[np.ndarray, str], np.ndarray],
     settings: list[Setting],
     queries: list[Any],

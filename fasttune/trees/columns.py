@@ -12,10 +12,10 @@ COLUMN = np.dtype(
     + [(name, "i4") for name in ("n_listed", "n_values", "common", "gap")]
 )
 _CELLS_AT_ONCE = 2**19
-_CELLS_IN_TABLE = 2**26
+_CELLS_IN_TABLE = 2**22
 
 
-class Columns(NamedTuple):
+class RankedColumns(NamedTuple):
     """A rank is a place among a column's distinct values, which ascend, with NaN last.
 
     The table holds each row's rank. A column that is mostly one *common* value is also *listed*:
@@ -31,7 +31,7 @@ class Columns(NamedTuple):
     listed: np.ndarray  # a row, then its rank
 
 
-def rank_columns(X: Any) -> Columns:
+def rank_columns(X: Any) -> RankedColumns:
     """`X` is a float32 array, or a sparse matrix by columns."""
     n_rows, n_features = X.shape
     if issparse(X):
@@ -50,7 +50,7 @@ def rank_columns(X: Any) -> Columns:
     each["table"] = np.where(tabled, (np.cumsum(tabled) - 1) * n_rows, -1)
     each["n_listed"], each["n_values"], each["common"] = n_listed, n_values, common
     each["gap"] = np.where(np.isnan(values[np.cumsum(n_values) - 1]), n_values - 1, -1)
-    return Columns(n_rows, n_features, issparse(X), each, values, table, listed.ravel())
+    return RankedColumns(n_rows, n_features, issparse(X), each, values, table, listed.ravel())
 
 
 def _rank_dense(block: np.ndarray) -> tuple[np.ndarray, ...]:

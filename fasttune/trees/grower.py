@@ -7,88 +7,82 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fasttune.compiling import compact, compact_kernel, inlined
-from fasttune.trees.columns import Columns
+from fasttune.trees.columns import rank_columns
 from fasttune.trees.growing import grow
 from fasttune.trees.intrinsics import pointers, shifted
-from fasttune.trees.layout import Found, Queries, Sample, empty_tree, empty_workspace
+from fasttune.trees.layout import Queries, TreeSample, Workspace, empty_tree, empty_workspace
 from fasttune.trees.pruning import prune, weigh_links
 
-_CELLS_TO_EXPAND = 2**22
+_CELLS_TO_EXPAND = 2**20
 
 
-class Grower(threading.local):
-    """Grows trees on one training set. Each thread that uses it gets arrays of its own."""
+class Grower:
+    """Grows trees on the rows of `X`, to predict the rows of `X_new`. Threads may share one.
 
-    def __init__(self, columns: Columns, n_classes: int) -> None:
-        self.columns, self.n_classes = columns, n_classes
-        self.tree = empty_tree(columns.n_rows, n_classes)
-        self.work = empty_workspace(
-            columns.n_rows, columns.n_features, self.tree.n_sums, columns.table.dtype
-        )
-        self.sample: Sample | None = None
+    Both are of float32. If sparse, `X` is stored by columns and `X_new` by rows.
+    """
 
-    def sums_are_whole(self, targets: np.ndarray, weights: np.ndarray) -> bool:
-        """Whether no sum can be rounded, in whatever order it is taken."""
-        if (
-            weights.sum() >= min(len(self.work.x_log_x), 2**26)
-            or (weights.round() != weights).any()
-        ):
-            return False
-        if self.n_classes:
-            return True
-        return bool((targets.round() == targets).all() and (weights * targets**2).sum() < 2**52)
+    def __init__(self, X: Any, n_classes: int, X_new: Any) -> None:
+        self.columns, self.n_classes, self.queries = rank_columns(X), n_classes, _as_queries(X_new)
+        self._own = threading.local()
 
     def grow(
-        self, targets: Any, weights: Any, seed: int, settings: np.ndarray, queries: Queries
+        self, targets: np.ndarray, weights: np.ndarray, seed: int, settings: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each setting's answers (settings, queries, classes or 1), and the last tree's leaves."""
-        sample = self.sample
-        is_new = sample is None or sample.targets is not targets or sample.weights is not weights
-        if sample is None or is_new:
-            # The roots take one identity for each criterion.
-            self.work.next_identity[0] += 3
-            identity = int(self.work.next_identity[0]) - 2
-            whole = self.sums_are_whole(targets, weights)
-            sample = Sample(targets, weights, self.n_classes, weights.sum(), whole, identity, 0)
-        self.sample = sample
-        is_whole = sample.is_whole and not settings["min_weight"].any()
-        if self.columns.is_sparse and not is_whole:
+        own, columns, queries = self._own, self.columns, self.queries
+        if not vars(own):
+            own.tree, own.sample = empty_tree(columns.n_rows, self.n_classes), None
+            own.work = empty_workspace(columns, own.tree.n_sums, queries.n_rows)
+        is_new = not (
+            own.sample and own.sample.targets is targets and own.sample.weights is weights
+        )
+        if is_new:
+            own.sample = self._sample(targets, weights, own.work)
+        is_whole = own.sample.is_whole and not settings["min_weight"].any()
+        if columns.is_sparse and not is_whole:
             raise NotImplementedError("the matrix is sparse, and its sums are not whole numbers")
-        recalls = is_whole and (len(settings) > 1 or not is_new)
-        sample = sample._replace(is_whole=is_whole, identity=sample.identity * recalls, seed=seed)
+        identity = own.sample.identity if is_whole and (len(settings) > 1 or not is_new) else 0
+        sample = own.sample._replace(is_whole=is_whole, identity=identity, seed=seed)
         answers = np.empty((len(settings), queries.n_rows, max(1, self.n_classes)))
-        leaves, active = np.empty((2, queries.n_rows), np.int32)
-        cells = np.zeros(self.columns.n_features * queries.is_sparse, np.float32)
-        found = Found(answers.ravel(), leaves, active, cells)
-        _grow_each(self.columns, sample, settings, self.tree, self.work, queries, found)
-        return answers, leaves
+        _grow_each(columns, sample, settings, own.tree, own.work, queries, answers)
+        return answers, own.work.leaves
+
+    def _sample(self, targets: np.ndarray, weights: np.ndarray, work: Workspace) -> TreeSample:
+        total = weights.sum()
+        is_whole = total < min(len(work.x_log_x), 2**26) and (weights.round() == weights).all()
+        if is_whole and not self.n_classes:
+            is_whole = (targets.round() == targets).all() and (weights * targets**2).sum() < 2**52
+        # The root takes an identity for each criterion.
+        work.next_identity[0] += 3
+        identity = int(work.next_identity[0]) - 2
+        return TreeSample(targets, weights, self.n_classes, total, bool(is_whole), identity, 0)
 
     def has_grown(self, theirs: Any) -> bool:
         """Whether the last tree is this `tree_` of scikit-learn's, to the last bit."""
-        tree, ours, others = self.tree, np.zeros(1, int), np.zeros(1, int)
-        fields = (
-            (tree.nodes["size"], theirs.n_node_samples),
-            (tree.nodes["impurity"], theirs.impurity),
-            (tree.sums[:: tree.n_sums], theirs.weighted_n_node_samples),
-            (tree.left > 0, theirs.children_left > 0),
-            # The rest mean nothing at a leaf.
-            (tree.feature, theirs.feature),
-            (tree.threshold, theirs.threshold),
-            (tree.gaps_left, theirs.missing_go_to_left),
-        )
+        tree, ours, others = self._own.tree, np.zeros(1, int), np.zeros(1, int)
         while len(ours):
-            for place, (mine, other) in enumerate(fields):
-                if place == 4:
-                    ours, others = ours[tree.left[ours] > 0], others[tree.left[ours] > 0]
-                if not np.array_equal(mine[ours], other[others]):
-                    return False
-            ours = np.append(tree.left[ours], tree.left[ours] + 1)
-            others = np.append(theirs.children_left[others], theirs.children_right[others])
+            splits = tree.left[ours] > 0
+            inner, their_inner = ours[splits], others[splits]
+            pairs = (
+                (splits, theirs.children_left[others] > 0),
+                (tree.nodes["size"][ours], theirs.n_node_samples[others]),
+                (tree.nodes["impurity"][ours], theirs.impurity[others]),
+                (tree.sums[ours * tree.n_sums], theirs.weighted_n_node_samples[others]),
+                (tree.feature[inner], theirs.feature[their_inner]),
+                (tree.threshold[inner], theirs.threshold[their_inner]),
+                (tree.gaps_left[inner], theirs.missing_go_to_left[their_inner]),
+            )
+            if not all((mine == other).all() for mine, other in pairs):
+                return False
+            ours = np.append(tree.left[inner], tree.left[inner] + 1)
+            others = np.append(
+                theirs.children_left[their_inner], theirs.children_right[their_inner]
+            )
         return True
 
 
-def as_queries(X: Any) -> Queries:
-    """`X` is a float32 array, or a sparse matrix by rows."""
+def _as_queries(X: Any) -> Queries:
     n_rows, n_features = X.shape
     if issparse(X) and n_rows * n_features > _CELLS_TO_EXPAND:
         return Queries(n_rows, X.data.copy(), X.indices.astype(int), X.indptr.astype(int), True, 0)
@@ -100,15 +94,10 @@ def as_queries(X: Any) -> Queries:
 
 @compact_kernel
 def _grow_each(
-    columns: Any, sample: Any, settings: Any, tree: Any, work: Any, queries: Any, found: Any
+    columns: Any, sample: Any, settings: Any, tree: Any, work: Any, queries: Any, answers: Any
 ) -> None:
-    columns, sample, tree, work = (
-        pointers(columns),
-        pointers(sample),
-        pointers(tree),
-        pointers(work),
-    )
-    queries, found = pointers(queries), pointers(found)
+    columns, sample, queries = pointers(columns), pointers(sample), pointers(queries)
+    tree, work = pointers(tree), pointers(work)
     n_nodes = deepest = smallest = 0
     for place in range(len(settings)):
         setting, before = settings[place], settings[max(place - 1, 0)]
@@ -120,17 +109,17 @@ def _grow_each(
                 weigh_links(tree, n_nodes)
             prune(tree, setting.ccp_alpha)
         if is_new or setting.ccp_alpha:
-            _find_leaves(tree, n_nodes, queries, found)
-        _answer(tree, place, queries.n_rows, max(1, sample.n_classes), found)
+            _find_leaves(tree, n_nodes, queries, work)
+        _answer(tree, work.leaves, answers[place])
 
 
 @inlined
-def _answer(tree: Any, place: int, n_rows: int, n_values: int, found: Any) -> None:
-    for row in range(n_rows):
-        sums = shifted(tree.sums, found.leaves[row] * tree.n_sums)
-        answer, weight = shifted(found.answers, (place * n_rows + row) * n_values), sums[0]
-        for i in range(n_values):
-            answer[i] = sums[i + 1] / weight
+def _answer(tree: Any, leaves: Any, answers: np.ndarray) -> None:
+    for row in range(len(answers)):
+        sums = shifted(tree.sums, leaves[row] * tree.n_sums)
+        weight = sums[0]
+        for i in range(answers.shape[1]):
+            answers[row, i] = sums[i + 1] / weight
 
 
 @compact
@@ -150,8 +139,8 @@ def _goes_on_from(before: Any, setting: Any, deepest: int, smallest: int) -> Any
 
 
 @compact
-def _find_leaves(tree: Any, n_nodes: int, queries: Any, found: Any) -> None:
-    leaves, active, cells = found.leaves, found.active, found.cells
+def _find_leaves(tree: Any, n_nodes: int, queries: Any, work: Any) -> None:
+    leaves, active, cells = work.leaves, work.active, work.query
     step = 1 if queries.is_sparse else queries.n_rows
     for index in range(n_nodes):
         tree.cells[index] = tree.feature[index] * step + tree.gaps_left[index] * queries.copy_start

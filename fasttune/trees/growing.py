@@ -13,8 +13,6 @@ from fasttune.trees.layout import NO_CUT, ROW, Cut
 from fasttune.trees.ordering import move_cut, ordered_cut, split_in_order
 
 _EPSILON = np.finfo(np.float64).eps
-# Smaller nodes are seldom reached twice.
-_WORTH_KNOWING = 6
 
 
 @compact
@@ -45,7 +43,7 @@ def grow(columns: Any, sample: Any, setting: Any, tree: Any, work: Any) -> Any:
         fall = _add_children(sample, setting, tree, index, n_nodes, cut.n_left, work)
         if fall + _EPSILON < setting.min_decrease:
             continue
-        if node.identity and node.size >= _WORTH_KNOWING:
+        if node.identity:
             identity = _identify_children(node.identity * columns.n_features + feature, cut, work)
             tree.nodes[n_nodes].identity, tree.nodes[n_nodes + 1].identity = identity, identity + 1
         tree.left[index] = n_nodes
@@ -69,9 +67,8 @@ def _plant(columns: Any, sample: Any, setting: Any, tree: Any, work: Any) -> Non
     if sample.identity and not setting.is_random and setting.max_features == columns.n_features:
         root.identity = sample.identity + setting.criterion
     _add_up(sample, root, sums, tree.n_sums, work)
-    root.impurity = rules.impurities(setting.criterion, sums, sums, tree.n_sums, sums[0], sums[0])[
-        0
-    ]
+    w = sums[0]
+    root.impurity, _ = rules.impurities(setting.criterion, sums, sums, tree.n_sums, w, w)
 
 
 @compact

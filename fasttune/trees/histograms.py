@@ -87,7 +87,7 @@ def _pick(columns: Any, node: Any, column: Any, work: Any) -> Any:
             keys[i] = rank = np.int64(ranks[rows[i]])
             lowest, highest = min(lowest, rank), max(highest, rank)
         return rows, size, lowest, highest
-    if column.n_listed < 2 * size or column.table < 0:
+    if column.n_listed < 2 * size + 16 or column.table < 0:
         listed, stamp = shifted(columns.listed, 2 * column.listed), node.stamp
         for i in range(column.n_listed):
             row = listed[2 * i]
@@ -98,6 +98,8 @@ def _pick(columns: Any, node: Any, column: Any, work: Any) -> Any:
             row, rank = rows[i], np.int64(ranks[rows[i]])
             picked[n_keys], keys[n_keys] = row, rank
             n_keys += rank != common
+    if n_keys == 0:
+        return picked, 0, 0, 0
     picked[n_keys], keys[n_keys] = columns.n_rows, common
     n_keys += n_keys < size
     for i in range(n_keys):
@@ -125,7 +127,7 @@ def _cut_at(
             side[slot] = 0
         for i in range(n_keys):
             shares = shifted(work.shares, 2 * rows[i])
-            share = shares[0] & -is_among(keys[i], first, n)
+            share = choose(is_among(keys[i], first, n) == 1, shares[0], 0)
             tally += share
             side[shares[1]] += share & ROW
     # With whole sums, the proxy is the same whichever side is called the left.

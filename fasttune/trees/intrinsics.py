@@ -68,6 +68,20 @@ def count_below(typing: Any, keys: Any, key: Any) -> Any:
 
 
 @intrinsic
+def count_leading(typing: Any, words: Any, upper: Any) -> Any:
+    """How many `words` in a row, up to 8, have `upper` as their upper half."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wanted = _vector(builder, [arguments[1]] * 8)
+        lanes = builder.load(builder.bitcast(arguments[0], wanted.type.as_pointer()), align=8)
+        differ = builder.icmp_signed("!=", builder.ashr(lanes, wanted.type([32] * 8)), wanted)
+        count = builder.cttz(builder.bitcast(differ, ir.IntType(8)), cgutils.false_bit)
+        return builder.zext(count, ir.IntType(64))
+
+    return types.int64(words, types.int64), build
+
+
+@intrinsic
 def divide_both(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """`a / b, c / d`, in the time of one division."""
 

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttune.trees.columns import RankedColumns
+
 
 def _record(whole: str, real: str = "") -> np.dtype:
     fields = [(name, np.int64) for name in whole.split()]
@@ -41,7 +43,7 @@ NO_CUT = Cut(-np.inf, 0.0, 0, 0, False)
 CONSTANT = Cut(np.nan, 0.0, 0, 0, False)
 
 
-class Sample(NamedTuple):
+class TreeSample(NamedTuple):
     """What one tree learns from. Rows of weight 0 are left out."""
 
     targets: np.ndarray  # numbers, or classes counted from 0
@@ -96,6 +98,9 @@ class Workspace(NamedTuple):
     known_proxies: np.ndarray  # for each of those nodes, each feature's best
     known_children: np.ndarray
     next_identity: np.ndarray
+    leaves: np.ndarray  # for each query
+    active: np.ndarray  # the queries that have not reached a leaf
+    query: np.ndarray  # a sparse one, written out
 
 
 class Queries(NamedTuple):
@@ -112,52 +117,40 @@ class Queries(NamedTuple):
     copy_start: int
 
 
-class Found(NamedTuple):
-    """What the trees say of the queries."""
-
-    answers: np.ndarray
-    leaves: np.ndarray
-    active: np.ndarray  # the queries that have not reached a leaf
-    cells: np.ndarray  # one sparse query, written out
-
-
 def empty_tree(n_rows: int, n_classes: int) -> GrownTree:
     most, n_sums = 2 * n_rows, n_classes + 1 if n_classes else 3
-    return GrownTree(
-        nodes=np.empty(most, NODE),
-        left=np.empty(most, np.int32),
-        feature=np.empty(most, np.int32),
-        threshold=np.empty(most),
-        gaps_left=np.empty(most, np.uint8),
-        cells=np.empty(most, np.int64),
-        sums=np.empty(most * n_sums),
-        n_sums=n_sums,
-        order=np.empty(most, np.int32),
-        links=np.empty(most, LINK),
-    )
+    kinds = {"nodes": NODE, "links": LINK, "threshold": float, "gaps_left": np.uint8, "cells": int}
+    kinds |= dict.fromkeys(["left", "feature", "order"], np.int32)
+    arrays = {name: np.empty(most, kind) for name, kind in kinds.items()}
+    return GrownTree(sums=np.empty(most * n_sums), n_sums=n_sums, **arrays)
 
 
-def empty_workspace(n_rows: int, n_features: int, n_sums: int, rank: Any) -> Workspace:
+def empty_workspace(columns: RankedColumns, n_sums: int, n_queries: int) -> Workspace:
+    n_rows, n_features = columns.n_rows, columns.n_features
     room = n_rows + 64  # for a vector that is read past the last row
-    n_known = 2 ** min(n_rows, 2**20 // n_features).bit_length()
+    n_known = 2 ** min(8 * n_rows, 2**20 // n_features).bit_length()
     weights = np.arange(4.0 * room)
-    kinds: dict[Any, dict[str, int]] = {
-        np.int64: dict.fromkeys(["rows", "picked", "pending"], room)
-        | {"shares": 2 * room, "bins": room * n_sums, "node_bin": n_sums, "left_bin": n_sums}
-        | {"used": room // 64 + 1, "waiting": 3 * 64, "generator": 1, "next_identity": 1},
-        np.int32: dict.fromkeys(["stamps", "keys", "bin_ranks", "used_before"], room)
-        | {"features": n_features, "constants": n_features},
-        np.float64: {
-            "left_sums": n_sums,
-            "bin_proxies": room,
-            "known_proxies": n_known * n_features,
-        },
-        KNOWN_NODE: {"known_nodes": n_known},
-        KNOWN_CHILDREN: {"known_children": n_known},
-    }
+    sizes: list[tuple[str, int, Any]] = [
+        ("rows picked pending", room, np.int64),
+        ("stamps keys bin_ranks used_before", room, np.int32),
+        ("features constants", n_features, np.int32),
+        ("leaves active", n_queries, np.int32),
+        ("generator next_identity", 1, np.int64),
+        ("node_bin left_bin", n_sums, np.int64),
+        ("shares", 2 * room, np.int64),
+        ("bins", room * n_sums, np.int64),
+        ("used", room // 64 + 1, np.int64),
+        ("waiting", 3 * 64, np.int64),
+        ("spare", n_rows, columns.table.dtype),
+        ("query", n_features, np.float32),
+        ("left_sums", n_sums, float),
+        ("bin_proxies", room, float),
+        ("known_proxies", n_known * n_features, float),
+        ("known_nodes", n_known, KNOWN_NODE),
+        ("known_children", n_known, KNOWN_CHILDREN),
+    ]
     return Workspace(
-        spare=np.zeros(n_rows, rank),
         all_ranks=np.arange(room, dtype=np.int32),
         x_log_x=weights * np.log(np.maximum(weights, 1)),
-        **{name: np.zeros(n, kind) for kind, sizes in kinds.items() for name, n in sizes.items()},
+        **{name: np.zeros(size, kind) for names, size, kind in sizes for name in names.split()},
     )

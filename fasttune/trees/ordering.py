@@ -10,7 +10,7 @@ import numpy as np
 
 from fasttune.compiling import compact
 from fasttune.trees import rules
-from fasttune.trees.intrinsics import LANES, choose, count_below, shifted
+from fasttune.trees.intrinsics import LANES, choose, count_below, count_leading, shifted
 from fasttune.trees.layout import CONSTANT, ROW, Cut
 from fasttune.trees.rules import SQUARED_ERROR, are_apart
 
@@ -72,8 +72,7 @@ def _scan(
         new += 1
         lower, upper = rows[new - 1] >> 32, rows[new] >> 32
         if lower == upper:
-            while new + LANES < last and rows[new + LANES] >> 32 == lower:
-                new += LANES
+            new += count_leading(shifted(rows, new), lower) - 1
             continue
         if not (is_random or are_apart(values[lower], values[upper])):
             continue
@@ -179,10 +178,12 @@ def _partition_runs(rows: Any, size: int, pivot: int) -> Any:
     """Dijkstra's partition. Gives the places where the equal ranks start and end."""
     i, n_less, above = 0, 0, size
     while i < above:
+        n_equal = count_leading(shifted(rows, i), pivot)
+        i += n_equal
+        if n_equal == 8 or i >= above:
+            continue
         row = rows[i]
-        if row >> 32 == pivot:
-            i += 1
-        elif row >> 32 < pivot:
+        if row >> 32 < pivot:
             rows[i], rows[n_less] = rows[n_less], row
             i, n_less = i + 1, n_less + 1
         else:
@@ -194,14 +195,16 @@ def _partition_runs(rows: Any, size: int, pivot: int) -> Any:
 @compact
 def _partition(rows: Any, size: int, pivot: int) -> Any:
     """The same with no branches, for when few ranks equal the pivot. Place i is a hole."""
-    i, n_less, above, row = 0, 0, size, rows[0]
+    i, n_less, above, row, front, back = 0, 0, size, rows[0], rows[1], rows[size - 1]
     for _ in range(size):
         is_less, is_more = row < pivot << 32, row > (pivot << 32 | ROW)
-        following = choose(is_more, rows[above - 1], rows[i + 1])
-        above -= is_more
-        rows[i] = rows[n_less]
-        rows[choose(is_more, above, choose(is_less, n_less, i))] = row
-        i, n_less, row = i + 1 - is_more, n_less + is_less, following
+        hole, following = i, choose(is_more, back, front)
+        i, above = i + 1 - is_more, above - is_more
+        # Both rows that may come next are read a turn early, so that no turn waits for memory.
+        front, back = rows[i + 1], rows[above - 1]
+        rows[hole] = rows[n_less]
+        rows[choose(is_more, above, choose(is_less, n_less, hole))] = row
+        n_less, row = n_less + is_less, following
     return n_less, above
 
 
