@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 
-from fasttune.files.header import distinct_names
 from fasttune.files.opening import MAX_NESTING, ReadOptions, check_gaps, check_length, in_batches
 from fasttune.files.sheets import column_of, frame_of
 from fasttune.files.window import BLOCK_CHARACTERS, TextWindow
@@ -17,6 +17,8 @@ from fasttune.tables.names import name_key
 
 MAX_KEYS = 10_000
 _NOT_SPACE = re.compile(r"\S")
+_HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
+_CONTAINERS = {dict, list}
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 _decode = json.JSONDecoder(strict=False).raw_decode
 
@@ -34,7 +36,7 @@ def json_batches(stream: TextIO, options: ReadOptions) -> Iterator[Cells]:
         if not options.size:
             check_gaps(len(keys) * len(records), sum(map(len, records)))
         columns = [column_of([record.get(key) for record in records]) for key in keys]
-        yield Cells(frame_of(columns, distinct_names([*map(_whole, keys)]), pd.Index(numbers)))
+        yield Cells(frame_of(columns, keys, pd.Index(np.array(numbers))))
     if not keys:
         raise ValueError("it is empty: there are no records")
 
@@ -57,7 +59,8 @@ def _records(stream: TextIO, options: ReadOptions) -> Iterator[tuple[int, JsonOb
     for number, value in enumerate(values, 1):
         if not isinstance(value, dict):
             raise ValueError(f'record {number} is not an object such as {{"text": "..."}}')
-        yield number, dict(_flattened(value, "", 1))
+        is_flat = _CONTAINERS.isdisjoint(map(type, value.values()))
+        yield number, value if is_flat else dict(_flattened(value, "", 1))
 
 
 def _unwrapped(document: JsonObject, options: ReadOptions) -> list[JsonObject]:
@@ -89,11 +92,6 @@ def _unwrapped(document: JsonObject, options: ReadOptions) -> list[JsonObject]:
     return [document]
 
 
-def _whole(text: str) -> str:
-    """A text that was cut off in the middle of an emoji holds half a character."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def _flattened(record: JsonObject, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     if depth > MAX_NESTING:
         raise ValueError(_TOO_DEEP)
@@ -101,20 +99,17 @@ def _flattened(record: JsonObject, prefix: str, depth: int) -> Iterator[tuple[st
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.", depth + 1)
         else:
-            yield (
-                prefix + key,
-                _checked(value, depth + 1) if isinstance(value, str | list) else value,
-            )
+            if isinstance(value, list):
+                _check_depth(value, depth + 1)
+            yield prefix + key, value
 
 
-def _checked(value: Any, depth: int) -> Any:
-    if isinstance(value, str):
-        return _whole(value)
-    if isinstance(value, list | dict) and depth > MAX_NESTING:
+def _check_depth(items: Any, depth: int) -> None:
+    if depth > MAX_NESTING:
         raise ValueError(_TOO_DEEP)
-    if isinstance(value, dict):
-        return {_whole(key): _checked(item, depth + 1) for key, item in value.items()}
-    return [_checked(item, depth + 1) for item in value] if isinstance(value, list) else value
+    for item in items.values() if isinstance(items, dict) else items:
+        if isinstance(item, list | dict):
+            _check_depth(item, depth + 1)
 
 
 def _values(window: TextWindow) -> Iterator[Any]:
@@ -146,6 +141,9 @@ def _value(window: TextWindow) -> Any:
         try:
             value, end = _decode(window.text, window.position)
             check_length(end - window.position)
+            # A text that was cut off in the middle of an emoji holds half a character.
+            if _HALF_CHARACTER.search(window.text, window.position, end):
+                value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             window.position = end
             return value
         except RecursionError:

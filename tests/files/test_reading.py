@@ -175,3 +175,8 @@ def test_a_refusal_names_the_argument_or_the_flag(read):
         read(b"text\ncaf\xe9\n")
     with on_command_line.set(True), pytest.raises(ValueError, match="--encoding"):
         read(b"text\ncaf\xe9\n")
+
+
+def test_half_an_emoji_is_replaced(read):
+    table = read('{"text": "\\ud83d\\ude00 \\ud83d", "\\uDE00": ["\\ud83d"]}', "t.jsonl")
+    assert lines(table) == [["text", "?"], ["😀 ?", ["?"]]]
