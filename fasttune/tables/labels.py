@@ -189,5 +189,7 @@ def _are_quantities(sizes: pd.Series, column: pd.Series) -> bool:
         return True
     if ordered[0] in (-1, 0, 1) and ordered[-1] <= 1.1 * len(ordered):
         return False  # Classes that someone has numbered.
-    # Codes lie far apart and recur. Measurements fill their range, or hardly recur.
-    return bool(np.median(np.diff(ordered)) <= 2 or (sizes == 1).mean() > 0.2)
+    # Codes lie at uneven distances and recur. Measurements fill a scale, or hardly recur.
+    gaps = pd.Series(np.diff(ordered))
+    is_scale = gaps.median() <= 2 or gaps.value_counts(normalize=True).max() > 1 / 3
+    return bool(is_scale or (sizes == 1).mean() > 0.2)

@@ -105,6 +105,7 @@ def test_a_models_classes_are_recognised_when_saved_again():
     ("name", "labels", "is_refused"),
     [
         ("label", RANDOM.integers(18, 70, 1200), True),
+        ("target", RANDOM.integers(150, 250, 1200) * 100, True),
         ("age", RANDOM.integers(0, 70, 1200), True),
         ("label", RANDOM.normal(size=1200).round(1), True),
         ("label", [f"{n} kg" for n in RANDOM.integers(40, size=1200)], True),
