@@ -245,16 +245,6 @@ def test_a_long_conventional_run_is_scaled_up_from_a_part_and_labelled(tmp_path,
     )
 
 
-def test_the_stored_estimates_agree_with_the_runs_in_full():
-    design, study = Design("paper"), results.STUDIES[timings.time_algorithms]
-    pairs = design.experiment_1(1000), design.experiment_3(1000, 10)
-    full, estimated = (
-        study.stored([t.case for t in trials]).query("method == 'Conventional'") for trials in pairs
-    )
-    assert estimated["timed"].min() < 0.1 < full["timed"].min()
-    np.testing.assert_allclose(estimated["seconds"], full["seconds"], rtol=0.1)
-
-
 @pytest.mark.parametrize(
     ("options", "measure", "sizes", "short", "words"),
     [

@@ -28,7 +28,7 @@ if only != "scores":
         timing_rows(store, [*trials, *matched(trials)])
 if only != "times":
     rows_of(store, full_grid_or_two_steps, design.resampled(fifth))
-    rows_of(store, grid_or_random, design.resampled(design.spanning_grids()))
+    rows_of(store, grid_or_random, design.resampled(design.spanning_grids(), n_seeds=5))
     rows_of(store, measure_memory, design.memory_grids())
 if only is None:
     for study in STUDIES.values():

@@ -47,8 +47,8 @@ _QUICK: dict[str, Any] = {
     "4": ([50, 100, 200], [200, 500, 1000]),
     "5": ([], [250, 500, 1000, 1500]),
 } | {"short": "bbc-leads", "repeats": 3, "sides": [2, 6, 10, 14, 20], "n_seeds": 3}
-# In full, conventional tuning would take most of an hour. Only experiment 1 runs it so by default.
-_TIME_LIMIT = 0.6
+# In full, conventional tuning would take over an hour. Experiment 1, the headline, gets the most.
+_TIME_LIMIT, _HEADLINE_LIMIT, _HEADLINE_IN_FULL = 0.6, 8, 1000  # seconds, seconds, documents
 _EXPERIMENT_5: dict[str, list] = {
     "K": [i / 10 for i in range(12, 21)],
     "B": [i / 10 for i in range(11)],
@@ -267,13 +267,18 @@ class Design:
             raise ValueError(f"sizes names {', '.join(unknown)}, which takes no part in this run.")
         common = {"folds": 1, "seed": self.seed, "threads": self.threads}
         common["repeats"] = _whole("repeats", self._own("repeats", self.repeats))
-        if limit := self.time_limit or (experiment != "1" and _TIME_LIMIT):
-            case = case | {"time_limit": limit}
         return [
-            PaperTrial(experiment, kind, size, {"dataset": dataset, "size": size} | common | case)
+            PaperTrial(
+                experiment, kind, size, common | case | self._sample(experiment, dataset, size)
+            )
             for kind, dataset in used.items()
             for size in _sizes(dataset, sizes.get(dataset), defaults[kind], case.get("folds", 1))
         ]
+
+    def _sample(self, experiment: str, dataset: Corpus, size: int) -> dict[str, Any]:
+        limit = self.time_limit or (_HEADLINE_LIMIT if experiment == "1" else _TIME_LIMIT)
+        in_full = experiment == "1" and size <= _HEADLINE_IN_FULL and self.time_limit is None
+        return {"dataset": dataset, "size": size} | ({} if in_full else {"time_limit": limit})
 
     def _by_side(
         self, experiment: str, sizes: Sizes, sides: Sizes
