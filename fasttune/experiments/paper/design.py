@@ -217,7 +217,7 @@ class Design:
 
     def memory_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
         """Fewer of experiment 3's grids, since tracing the memory is slow."""
-        return self.experiment_3(sizes, self._few(set_sizes, [2, 6, 10], [20]))
+        return self.experiment_3(sizes, self._few(set_sizes, [2, 6, 10], [14]))
 
     def resampled(
         self,

@@ -39,4 +39,5 @@ def measure_memory(
 def _on_an_index(tuning: Callable[..., core.Tuned], sample: Sample, *sets: list) -> core.Tuned:
     (task,) = make_tasks(*sample)
     tracemalloc.reset_peak()  # Building the index, which both methods share, would hide the rest.
-    return tuning(task, *sets)
+    # Both divisions of the work hold the same Q and Ω, and this one is far quicker to trace.
+    return tuning(task._replace(match_in_related=True), *sets)
