@@ -18,45 +18,13 @@ from fasttune.sweeps.runner import copied
     *("sklearn.svm.LinearSVC", "sklearn.svm.LinearSVR"),
     *("sklearn.neural_network.MLPClassifier", "sklearn.neural_network.MLPRegressor"),
     parameters=["max_iter"],
-    known=[
-        "C",
-        "activation",
-        "alpha",
-        "average",
-        "batch_size",
-        "beta_1",
-        "beta_2",
-        "class_weight",
-        "copy_X",
-        "dual",
-        "early_stopping",
-        "epsilon",
-        "eta0",
-        "fit_intercept",
-        "hidden_layer_sizes",
-        "intercept_scaling",
-        "l1_ratio",
-        "learning_rate",
-        "learning_rate_init",
-        "loss",
-        "max_fun",
-        "momentum",
-        "multi_class",
-        "n_iter_no_change",
-        "n_jobs",
-        "nesterovs_momentum",
-        "penalty",
-        "positive",
-        "power_t",
-        "precompute",
-        "random_state",
-        "selection",
-        "shuffle",
-        "solver",
-        "tol",
-        "validation_fraction",
-        "warm_start",
-    ],
+    known="""
+        C activation alpha average batch_size beta_1 beta_2 class_weight copy_X dual early_stopping
+        epsilon eta0 fit_intercept hidden_layer_sizes intercept_scaling l1_ratio learning_rate
+        learning_rate_init loss max_fun momentum multi_class n_iter_no_change n_jobs
+        nesterovs_momentum penalty positive power_t precompute random_state selection shuffle solver
+        tol validation_fraction warm_start
+    """.split(),
     covers=lambda params: require(
         is_count(params["max_iter"]), "max_iter is not a positive integer"
     ),
