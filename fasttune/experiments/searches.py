@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fasttune.c45.classifier import C45Classifier
 
 
-class Search(NamedTuple):
+class TimedSearch(NamedTuple):
     """An estimator, its grid, and the data sets to time it on, each written `name:rows`.
 
     Rows are one-hot and filled, unless `form` is "gaps" (not filled), "raw" or "text".
@@ -72,100 +72,102 @@ _ROUNDS = {"n_estimators": [100, 200, 400], "max_depth": [3, 5, 7], "learning_ra
 
 # fmt: off
 _ON_SCIKIT_LEARN = {
-    "1 random forest": Search(
+    "1 random forest": TimedSearch(
         _FOREST,
         {"n_estimators": [100, 200, 300], "max_depth": [None, 10, 20],
          "min_samples_split": [2, 5, 10], "min_samples_leaf": [1, 2, 4]},
         "segment:400 bank:250",
     ),
-    "2 random forest, no seed": Search(
+    "2 random forest, no seed": TimedSearch(
         ensemble.RandomForestClassifier(),
         {"n_estimators": [50, 100, 200], "max_depth": [4, 6, 8],
          "max_features": ["sqrt", "log2"], "criterion": ["gini", "entropy"]},
         "spambase:2000 letter:600",
     ),
-    "3 random forest after encoding": Search(
+    "3 random forest after encoding": TimedSearch(
         *_after(_COLUMNS, _FOREST, n_estimators=[100, 200], max_depth=[5, 15, None],
                 class_weight=[None, "balanced"]),
         "adult:2000 bank:1000", "raw", "roc_auc",
     ),
-    "4 random forest, 30 draws": Search(_FOREST, _DRAWN_FOREST, "bank:1000 segment:400", n_iter=30),
-    "5 random forest with gaps": Search(
+    "4 random forest, 30 draws": TimedSearch(
+        _FOREST, _DRAWN_FOREST, "bank:1000 segment:400", n_iter=30
+    ),
+    "5 random forest with gaps": TimedSearch(
         _FOREST, {"n_estimators": [100, 200], "min_samples_leaf": [1, 3, 5]},
         "sick:3772 adult:6000", "gaps",
     ),
-    "6 random forest on TF-IDF": Search(
+    "6 random forest on TF-IDF": TimedSearch(
         *_after(TfidfVectorizer(), _FOREST, n_estimators=[50, 100], max_depth=[30, None]),
         "sms_spam:5574 ag_news:2000", "text",
     ),
-    "7 forest regression": Search(
+    "7 forest regression": TimedSearch(
         _FOREST_REGRESSOR, {"n_estimators": [30, 60, 120], "max_features": [2, 4, 8]},
         "california:2000 diamonds:4000", scoring="neg_root_mean_squared_error",
     ),
-    "8 forest regression, 20 draws": Search(
+    "8 forest regression, 20 draws": TimedSearch(
         _FOREST_REGRESSOR, _DRAWN_FOREST, "ames:150 concrete:500", n_iter=20
     ),
-    "9 extra trees": Search(
+    "9 extra trees": TimedSearch(
         _EXTRA_TREES,
         {"n_estimators": [100, 300], "max_depth": [None, 12], "min_samples_split": [2, 6]},
         "letter:3000 spambase:1500",
     ),
-    "14 RBF SVM": Search(
+    "14 RBF SVM": TimedSearch(
         *_scaled(svm.SVC(), C=[0.1, 1, 10, 100], gamma=[1, 0.1, 0.01, 0.001]),
         "segment:2310 bank:3000",
     ),
-    "15 SVM, four kernels": Search(
+    "15 SVM, four kernels": TimedSearch(
         *_scaled(svm.SVC(), C=[0.1, 1, 10], kernel=["linear", "rbf", "poly", "sigmoid"],
                  gamma=["scale", "auto"]),
         "spambase:2500 letter:2000",
     ),
-    "16 PCA and SVM": Search(
+    "16 PCA and SVM": TimedSearch(
         *_after(StandardScaler(), PCA(), svm.SVC(), second__n_components=[5, 10, 15], C=[1, 10],
                 gamma=[0.01, 0.1]),
         "letter:3000 spambase:4601",
     ),
-    "17 SVM regression": Search(
+    "17 SVM regression": TimedSearch(
         *_scaled(svm.SVR(), C=[1, 10, 100], epsilon=[0.1, 0.5], kernel=["rbf", "linear"]),
         "concrete:1030 diamonds:2500",
     ),
-    "18 logistic regression": Search(
+    "18 logistic regression": TimedSearch(
         *_scaled(linear_model.LogisticRegression(), alpha=np.logspace(-3, 3, 7), l1_ratio=[0, 1],
                  max_iter=[100, 1000]),
         "spambase:4601 adult:10000",
     ),
-    "19 TF-IDF, logistic regression": Search(
+    "19 TF-IDF, logistic regression": TimedSearch(
         *_after(TfidfVectorizer(), linear_model.LogisticRegression(), **_TFIDF, alpha=[0.1, 1, 10]),
         "ag_news:500 sms_spam:1500", "text",
     ),
-    "19 TF-IDF, linear SVM": Search(
+    "19 TF-IDF, linear SVM": TimedSearch(
         *_after(TfidfVectorizer(), svm.LinearSVC(random_state=0), **_TFIDF, C=[0.1, 1, 10]),
         "ag_news:700 sms_spam:1500", "text",
     ),
-    "20 ridge": Search(
+    "20 ridge": TimedSearch(
         *_scaled(linear_model.Ridge(), alpha=np.logspace(-2, 3, 20)), "ames:2930 diamonds:53940"
     ),
-    "20 lasso": Search(
+    "20 lasso": TimedSearch(
         *_scaled(linear_model.Lasso(), alpha=np.logspace(0, 4, 20)), "ames:2930 california:20640"
     ),
-    "21 kNN": Search(
+    "21 kNN": TimedSearch(
         *_scaled(KNeighborsClassifier(), n_neighbors=[3, 5, 7, 9, 11], weights=_WEIGHTS,
                  metric=["euclidean", "manhattan"]),
         "letter:10000 spambase:4601",
     ),
-    "22 kNN regression": Search(
+    "22 kNN regression": TimedSearch(
         *_scaled(KNeighborsRegressor(), n_neighbors=range(1, 21)), "california:12000 ames:2930"
     ),
-    "23 decision tree": Search(
+    "23 decision tree": TimedSearch(
         DecisionTreeClassifier(random_state=0),
         {"criterion": ["gini", "entropy"], "max_depth": [3, 5, 10, None],
          "min_samples_split": [2, 10], "min_samples_leaf": [1, 5]},
         "adult:15000 letter:20000",
     ),
-    "24 pruned tree regression": Search(
+    "24 pruned tree regression": TimedSearch(
         DecisionTreeRegressor(random_state=0), {"ccp_alpha": np.logspace(0, 5, 15)},
         "diamonds:8000 ames:2930",
     ),
-    "25 gradient boosting": Search(
+    "25 gradient boosting": TimedSearch(
         _BOOSTING, {"n_estimators": [100, 200], "learning_rate": [0.05, 0.1], "max_depth": [3, 5]},
         "sick:2500 spambase:1200",
     ),
@@ -176,33 +178,33 @@ _TREES = {"n_estimators": range(5, 51, 5)}
 _ALPHAS = np.logspace(-3, 1, 20)
 _CONFIDENCES = {"confidence": np.linspace(0.05, 0.5, 10)}
 LONG_GRIDS = {
-    "kNN": Search(KNeighborsClassifier(), _NEIGHBORS, "waveform:5000 yeast:1484"),
-    "kNN, many ties": Search(KNeighborsClassifier(), _NEIGHBORS, "car:1728 letter:10000"),
-    "kNN on TF-IDF": Search(
+    "kNN": TimedSearch(KNeighborsClassifier(), _NEIGHBORS, "waveform:5000 yeast:1484"),
+    "kNN, many ties": TimedSearch(KNeighborsClassifier(), _NEIGHBORS, "car:1728 letter:10000"),
+    "kNN on TF-IDF": TimedSearch(
         *_after(TfidfVectorizer(), KNeighborsClassifier(metric="cosine"), **_NEIGHBORS),
         "ag_news:300", "text",
     ),
-    "random forest": Search(_FOREST, _TREES, "car:1728"),
-    "extra trees": Search(_EXTRA_TREES, _TREES, "car:1728"),
-    "boosting": Search(_BOOSTING, _TREES, "german-credit:1000"),
-    "histogram boosting": Search(
+    "random forest": TimedSearch(_FOREST, _TREES, "car:1728"),
+    "extra trees": TimedSearch(_EXTRA_TREES, _TREES, "car:1728"),
+    "boosting": TimedSearch(_BOOSTING, _TREES, "german-credit:1000"),
+    "histogram boosting": TimedSearch(
         ensemble.HistGradientBoostingClassifier(random_state=0), {"max_iter": range(10, 101, 10)},
         "german-credit:1000",
     ),
-    "multinomial NB": Search(
+    "multinomial NB": TimedSearch(
         *_after(CountVectorizer(), MultinomialNB(), alpha=_ALPHAS), "ag_news:1000", "text"
     ),
-    "complement NB": Search(
+    "complement NB": TimedSearch(
         *_after(TfidfVectorizer(), ComplementNB(), alpha=_ALPHAS), "ag_news:1000", "text"
     ),
-    "SVC": Search(
+    "SVC": TimedSearch(
         svm.SVC(), {"C": np.logspace(-1, 4, 6), "gamma": np.logspace(-4, -1, 6)}, "semeion:400"
     ),
-    "SVC, few support vectors": Search(
+    "SVC, few support vectors": TimedSearch(
         *_scaled(svm.SVC(), C=[1e2, 1e3, 1e4], gamma=[0.1, 1]), "shuttle:1000 shuttle:10000"
     ),
-    "C4.5": Search(C45Classifier(), _CONFIDENCES, "german-credit:1000 adult:10000", "raw"),
-    "no sweep": Search(
+    "C4.5": TimedSearch(C45Classifier(), _CONFIDENCES, "german-credit:1000 adult:10000", "raw"),
+    "no sweep": TimedSearch(
         ensemble.AdaBoostClassifier(n_estimators=10, random_state=0),
         {"learning_rate": [0.1, 0.3, 1]}, "car:1728 adult:10000",
     ),
@@ -211,7 +213,7 @@ LONG_GRIDS = {
 
 
 @cache
-def everyday_searches() -> dict[str, Search]:
+def everyday_searches() -> dict[str, TimedSearch]:
     """The 25, in order, but for those whose library is not installed. Two have two learners."""
     searches = dict(_ON_SCIKIT_LEARN)
     if find_spec("xgboost"):
@@ -222,11 +224,11 @@ def everyday_searches() -> dict[str, Search]:
         few = {"n_estimators": [100, 500], "max_depth": [3, 6], "learning_rate": [0.05, 0.2]}
         classifier, regressor = XGBClassifier(n_jobs=1), XGBRegressor(n_jobs=1)
         searches |= {
-            "10 XGBoost": Search(classifier, _ROUNDS, "spambase:1500 sick:3772", "gaps"),
-            "11 XGBoost, 25 draws": Search(
+            "10 XGBoost": TimedSearch(classifier, _ROUNDS, "spambase:1500 sick:3772", "gaps"),
+            "11 XGBoost, 25 draws": TimedSearch(
                 classifier, drawn, "adult:2000 bank:1200", "gaps", None, 25
             ),
-            "12 XGBoost regression": Search(
+            "12 XGBoost regression": TimedSearch(
                 regressor, few, "concrete:1030 california:2000", "gaps"
             ),
         }
@@ -235,7 +237,7 @@ def everyday_searches() -> dict[str, Search]:
 
         grid = {"n_estimators": [100, 300], "num_leaves": [15, 63], "learning_rate": [0.03, 0.1]}
         learner = LGBMClassifier(n_jobs=1, verbose=-1)
-        searches["13 LightGBM"] = Search(learner, grid, "bank:4119 spambase:2000", "gaps")
+        searches["13 LightGBM"] = TimedSearch(learner, grid, "bank:4119 spambase:2000", "gaps")
     return dict(sorted(searches.items(), key=lambda item: number_of(item[0])))
 
 

@@ -20,7 +20,7 @@ from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
 from fasttune.experiments import PROFILES
-from fasttune.experiments.searches import LONG_GRIDS, Search, everyday_searches, number_of
+from fasttune.experiments.searches import LONG_GRIDS, TimedSearch, everyday_searches, number_of
 from fasttune.experiments.store import Store, Study
 from fasttune.experiments.timing import alone, timed
 from fasttune.files.datasets import TALK_DATASETS, load_dataset
@@ -95,7 +95,7 @@ def geometric_mean(values: Any) -> float:
     return float(np.exp(np.log(values).mean()))
 
 
-def searches_for(search: Search, **options: Any) -> tuple[Any, Any]:
+def searches_for(search: TimedSearch, **options: Any) -> tuple[Any, Any]:
     """scikit-learn's search and ours, unfitted."""
     kinds: Any = GridSearchCV, FastGridSearchCV
     if search.n_iter:
@@ -137,11 +137,11 @@ def _fit_repeatably(search: Any, X: Any, y: Any) -> Any:
     return search.fit(X, y)
 
 
-def _is_unseeded(search: Search) -> bool:
+def _is_unseeded(search: TimedSearch) -> bool:
     return isinstance(search.estimator, BaseEnsemble) and search.estimator.random_state is None
 
 
-def _on_the_first_fold(search: Search, X: Any, y: Any) -> Any:
+def _on_the_first_fold(search: TimedSearch, X: Any, y: Any) -> Any:
     """scikit-learn's search with the seed that ours gives to an unseeded learner in that fold."""
     np.random.seed(0)  # noqa: NPY002
     estimator = clone(search.estimator).set_params(
@@ -159,7 +159,7 @@ def _compare(ours: Any, theirs: Any) -> int:
 
 
 def load_rows(
-    search: Search, dataset: str, seed: int = 0, folder: str | Path | None = None
+    search: TimedSearch, dataset: str, seed: int = 0, folder: str | Path | None = None
 ) -> tuple[Any, np.ndarray]:
     """A shuffled sample of `name:rows`, in the search's form. Classes are numbered."""
     name, _, n_rows = dataset.partition(":")
@@ -189,7 +189,7 @@ def _read(name: str, folder: str | Path | None) -> tuple[Any, Any]:
     return corpus["text"].tolist(), corpus["label"]
 
 
-def _stand_in(search: Search, n_rows: int) -> tuple[Any, Any]:
+def _stand_in(search: TimedSearch, n_rows: int) -> tuple[Any, Any]:
     """A generated table of 20 columns, or texts that name its largest cells."""
     if not is_classifier(search.estimator):
         X, y = make_friedman1(n_rows, 20, noise=1, random_state=0)

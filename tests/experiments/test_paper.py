@@ -330,7 +330,7 @@ def test_the_memory_of_compiled_code_is_seen():
 def test_a_dask_cluster_measures_the_same_scores(tmp_path):
     distributed = pytest.importorskip("distributed")
     trials = SMALL.experiment_1([30, 40], *GRID)
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
         remote = timing_rows(Store(True, tmp_path / "a", cluster.scheduler_address), trials)
         assert cluster.scheduler.n_tasks >= 2 * len(trials)

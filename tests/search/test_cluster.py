@@ -27,7 +27,7 @@ def corpus():
 @pytest.fixture
 def client(monkeypatch):
     monkeypatch.setattr(bm25, "_PREDICTIONS_PER_JOB", 27 * 20)  # Many jobs for each fold.
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
         distributed.Client(cluster) as connected,
