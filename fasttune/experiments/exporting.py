@@ -71,12 +71,12 @@ def _series(ax: Any) -> Iterator[tuple[str, dict[str, Any]]]:
             sizes = {"x" if bars.orientation == "horizontal" else "y": bars.datavalues}
             yield _name(bars) or _name(bars[0]), {"x": x, "y": y} | sizes
         elif isinstance(bars, ErrorbarContainer) and bars.lines[0] is not None:
-            x, y = bars.lines[0].get_xydata().T
+            x, y = np.asarray(bars.lines[0].get_xydata()).T
             ends = [
                 s[:, int(bars.has_yerr)] if len(s) else [np.nan] * 2
                 for s in bars.lines[2][-1].get_segments()
             ]
-            low, high = np.reshape(ends, (-1, 2)).T
+            low, high = np.array(ends).reshape(-1, 2).T
             yield _name(bars), {"x": x, "y": y, "low": low, "high": high}
     # seaborn names a line only through another of its colour, which is there for the legend.
     by_color = {to_hex(line.get_color()): _name(line) for line in ax.lines if _name(line)}
@@ -97,7 +97,7 @@ def _series(ax: Any) -> Iterator[tuple[str, dict[str, Any]]]:
             cells = np.ma.filled(drawn.get_array().astype(float), np.nan)
             y, x = np.indices(cells.shape[:2]).reshape(2, -1)
             if isinstance(drawn, QuadMesh):
-                corners = drawn.get_coordinates()
+                corners = np.asarray(drawn.get_coordinates())
                 x, y = ((corners[:-1, :-1] + corners[1:, 1:]) / 2).reshape(-1, 2).T
             yield _name(drawn), {"x": x, "y": y, "value": cells.ravel()}
 

@@ -83,7 +83,7 @@ def verdicts(
         for chosen in [[kind] for kind in kinds] if claim.for_each_corpus else [kinds]:
             here = _of(chosen, ours)
             line = {"claim": claim.statement, "test": claim.test}
-            line["corpus"] = ", ".join(here["corpus"].unique())
+            line["corpus"] = " against ".join(here["corpus"].unique())
             values = {"published": claim.statistic(_of(chosen, published))}
             values |= _tested(claim, here, "measured here", "held")
             if matched is not None:

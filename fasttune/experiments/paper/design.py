@@ -257,13 +257,12 @@ class Design:
     def _few(self, given: Sizes, quick: list[int], more: list[int]) -> Sizes:
         return given if given is not None else quick if self.profile == "quick" else quick + more
 
-    def _by_size(self, experiment: str, sizes: Sizes, case: dict[str, Any]) -> list[PaperTrial]:
+    def _by_size(self, experiment: str, sizes: Any, case: dict[str, Any]) -> list[PaperTrial]:
         defaults = dict(zip(("long", "short"), self._own(experiment), strict=True))
         used = {kind: dataset for kind, dataset in self.datasets.items() if defaults[kind]}
         used = used or {"short": self.datasets["long"]}  # Experiment 5, on a user's long texts.
-        if not isinstance(sizes, Mapping):
-            sizes = dict.fromkeys(used.values(), sizes)
-        if unknown := sizes.keys() - set(used.values()):
+        own = sizes if isinstance(sizes, Mapping) else dict.fromkeys(used.values(), sizes)
+        if unknown := own.keys() - set(used.values()):
             raise ValueError(f"sizes names {', '.join(unknown)}, which takes no part in this run.")
         common = {"folds": 1, "seed": self.seed, "threads": self.threads}
         common["repeats"] = _whole("repeats", self._own("repeats", self.repeats))
@@ -272,7 +271,7 @@ class Design:
                 experiment, kind, size, common | case | self._sample(experiment, dataset, size)
             )
             for kind, dataset in used.items()
-            for size in _sizes(dataset, sizes.get(dataset), defaults[kind], case.get("folds", 1))
+            for size in _sizes(dataset, own.get(dataset), defaults[kind], case.get("folds", 1))
         ]
 
     def _sample(self, experiment: str, dataset: Corpus, size: int) -> dict[str, Any]:
