@@ -295,6 +295,13 @@ def test_a_corpus_of_ones_own_shrinks_the_sizes_and_is_measured_again_when_edite
     assert str(tmp_path) not in (tmp_path / "out/data/results/paper-search-times.csv").read_text()
 
 
+def test_rows_with_no_label_are_left_out_of_a_corpus(tmp_path):
+    path = own_corpus(tmp_path / "my.csv", Topic=["", "a", "b"] * 40)
+    texts, labels = samples._read(samples.CorpusFile(path))
+    assert [text.split()[0] for text in texts] == ["worda1", "worda2"] * 40
+    assert labels.tolist() == ["a", "b"] * 40
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -96,9 +96,10 @@ def _documents(dataset: Corpus) -> tuple[list[str], Any]:
 def _read(file: CorpusFile) -> tuple[list[str], np.ndarray]:
     table = read_table(file.path, columns=[file.text, file.label])
     label = choose_label(table, file.label, exclude=[file.text])
-    table, labels = labelled_rows(table, label)
+    rows, labels = labelled_rows(table, label)
     names = choose_texts(table, [file.text] if file.text else [], exclude=[label])
     texts = Columns.of_texts(names).texts(table)
+    texts = [texts[row] for row in rows]
     if not 2 <= len(set(labels)) <= len(labels) / 2:
         raise ValueError(
             f"The column {label!r} has {len(set(labels)):,} values in {len(labels):,} rows, so it "
