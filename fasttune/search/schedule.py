@@ -15,7 +15,7 @@ from fasttune.search.workers import Workers
 from fasttune.sweeps.groups import partition
 from fasttune.sweeps.protocol import SPREAD
 
-_JOBS_PER_WORKER = 4
+_JOBS_PER_WORKER, _PARTS_PER_WORKER = 4, 2
 # While the workers search one split's index, the next is built. More would only take memory.
 _PREPARED_SPLITS_AT_ONCE = 2
 
@@ -45,10 +45,14 @@ class Schedule(NamedTuple):
 
     def _divided(self, branches: list[Branch]) -> Iterator[Evaluated]:
         """What frees the GIL runs on threads, and the rest where scikit-learn would run it."""
-        n_jobs, by_number = len(self.splits) * len(branches), {b.number: b for b in branches}
-        parts = [part for b in branches for part in _parts(b, n_jobs, self.workers.size)]
-        declined = defaultdict[int, list[Branch]](list)
-        for evaluated in self._on_workers(self._jobs(parts, defers=True)):
+        jobs, size = self._jobs(branches, defers=True), self.workers.size
+        # Parts of a group repeat its shared work, so only splits that would leave workers idle
+        # are divided.
+        last = jobs[-(len(jobs) % size or 1) :]
+        parts = [part for b in branches for part in _parts(b, len(last) * len(branches), size)]
+        jobs[len(jobs) - len(last) :] = [job._replace(branches=parts) for job in last]
+        declined, by_number = defaultdict[int, list[Branch]](list), {b.number: b for b in branches}
+        for evaluated in self._on_workers(jobs):
             split, number, _, done = evaluated
             if done.found is None and done.error is None:
                 branch = _only(by_number[number], done.candidates)
@@ -147,7 +151,7 @@ def _parts(branch: Branch, n_jobs: int, n_workers: int) -> Iterator[Branch]:
     if sweep and sweep.divide_by:
         together = [list(members) for _, members in partition(settings, sweep.divide_by)]
         if len(together) >= n_parts or branch.group.threads:
-            units, n_parts = together, math.ceil(_JOBS_PER_WORKER * n_workers / n_jobs)
+            units, n_parts = together, math.ceil(_PARTS_PER_WORKER * n_workers / n_jobs)
     elif branch.group.threads:  # It can spread its own work.
         n_parts = 1
     for run in _runs(units, max(n_parts, 1)):
