@@ -122,8 +122,8 @@ def _covered(group: Group, sweep: Sweep, swept: frozenset[str]) -> Iterator[Grou
             "they are the same model" if group.twins else "no other candidate can share its work"
         )
         yield group._replace(reason=reason)
-    elif covered:
-        yield group._replace(sweep=sweep)
+    elif covered:  # Planning is done, and its functions may be lambdas, which pickle refuses.
+        yield group._replace(sweep=sweep._replace(covers=bool, canonical=None, threads=threads))
 
 
 def unknown_parameters(kind: type, params: Setting, known: Iterable[str]) -> list[str]:
