@@ -66,7 +66,7 @@ def _binary_area(models: Responses, truth: np.ndarray) -> float | None:
     if hasattr(models, "decision_function"):
         scores = models.answer("decision_function")
         return _area(truth == 1, scores) if _is_finite(scores, truth.shape) else None
-    shares = models.answer("predict_proba") if hasattr(models, "predict_proba") else None
+    shares: Any = models.answer("predict_proba") if hasattr(models, "predict_proba") else None
     return _area(truth == 1, shares[:, 1]) if _is_finite(shares, (len(truth), 2)) else None
 
 

@@ -8,7 +8,6 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import count, islice
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +105,7 @@ def _from_counts(vectorizers: list[Any], texts: Any) -> list[FromCounts]:
     if len({*shortest}) > 1 or len({*longest}) > 1:
         each = map(len, terms) if widest.analyzer == "char" else (t.count(" ") + 1 for t in terms)
         lengths = np.fromiter(each, np.int32, len(terms))
-    order, selections, found = _OrderOfAppearance(), {}, []
+    order, selections, found = _OrderOfAppearance(), dict[Hashable, _Selection](), []
     for vectorizer in vectorizers:
         params = {name: getattr(vectorizer, name) for name in _SELECTION}
         selection = selections.setdefault(
@@ -162,7 +161,7 @@ class _Selection(BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         limits = self.params["min_df"], self.params["max_df"]
-        fewest, most = (df if isinstance(df, Integral) else df * X.shape[0] for df in limits)
+        fewest, most = (df if is_count(df) else df * X.shape[0] for df in limits)
         df = np.bincount(X.indices, minlength=X.shape[1])
         is_kept = (df > 0) & (df >= fewest) & (df <= most)
         if self.lengths is not None:
