@@ -10,7 +10,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 REQUIRE_PYTHON = -c 'import sys; sys.exit("fasttune needs Python 3.14 or later, and %s is %d.%d. $(1)" \
 	% (sys.executable, *sys.version_info[:2]) if sys.version_info < (3, 14) else 0)'
 
-.PHONY: demo test lint wheel reproduce lab
+.PHONY: demo test lint wheel reproduce lab site slides
 
 demo: $(VENV)/installed-notebooks
 	$(BIN)/fasttune tune bbc
@@ -30,8 +30,18 @@ wheel: $(VENV)/installed-test
 reproduce: $(VENV)/installed-notebooks
 	$(BIN)/fasttune reproduce --profile $(PROFILE)
 
+# The whole clone is served, so that the notebooks' links to the manual work.
 lab: $(VENV)/installed-notebooks
-	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+	$(BIN)/jupyter lab --ip 127.0.0.1 --config notebooks/jupyter_server_config.py \
+		--ServerApp.root_dir=. notebooks/00-start-here.ipynb
+
+# A link to a page, heading or file that does not exist stops the build.
+site: $(VENV)/installed-site
+	$(BIN)/sphinx-build -q -W -E -c docs -d build/sphinx/doctrees . build/site
+	@echo Open build/site/index.html
+
+slides: $(VENV)/installed-notebooks
+	$(BIN)/python docs/slides.py build/slides
 
 $(VENV)/installed-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	@$(BIN)/python $(call REQUIRE_PYTHON,Delete $(VENV) and run make again.)

@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
-from fasttune.experiments.talk import statistics, tools
+from fasttune.experiments.talk import comparison, ours
 from fasttune.experiments.talk.datasets import Holdout
 from fasttune.experiments.talk.isolation import isolated
 from fasttune.files.arff import read_arff
@@ -43,14 +43,14 @@ def tables(folder):
 def run(name, X, labels, seed, budget, variant):
     parts = train_test_split(X, pd.factorize(labels)[0], test_size=0.4, random_state=seed)
     split = Holdout(*parts[::2], *parts[1::2])
-    rows = isolated(tools.search, split, seed, budget, variant, own_core=True)
+    rows = isolated(ours.search, split, seed, budget, variant, own_core=True)
     return rows.assign(dataset=name, seed=seed, method=variant)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("variants", nargs="*", help=f"of: {'; '.join(tools.WITHOUT)}")
+    parser.add_argument("variants", nargs="*", help=f"of: {'; '.join(ours.WITHOUT)}")
     parser.add_argument("--budget", type=float, default=6)
     parser.add_argument("--seeds", type=int, default=1)
     given = parser.parse_args()
@@ -60,8 +60,8 @@ if __name__ == "__main__":
         for seed in range(given.seeds)
         for variant in ["default", *given.variants]
     )
-    runs = statistics.finals(pd.concat(rows))
+    runs = comparison.finals(pd.concat(rows))
     print(runs.pivot_table("test_errors", "dataset", "method").to_string())
     print(f"The longest fit took {runs['wall'].max():.2f} s.")
     pairs = {variant: (variant, "default") for variant in given.variants}
-    print(statistics.summary(statistics.ratio_table(runs, pairs)).to_string())
+    print(comparison.summary(comparison.ratio_table(runs, pairs)).to_string())

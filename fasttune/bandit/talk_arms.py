@@ -1,7 +1,5 @@
 """The talk's six learners, with Auto-WEKA's spaces as far as scikit-learn has their parameters."""
 
-import warnings
-
 import numpy as np
 from scipy.stats import loguniform, uniform
 from sklearn.ensemble import RandomForestClassifier
@@ -11,9 +9,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.folds import Folds
-from fasttune.bandit.racing import TrialFailed
-from fasttune.bandit.space import Setting
 from fasttune.c45.classifier import C45Classifier
 
 
@@ -23,7 +18,7 @@ def talk_arms() -> dict[str, Arm]:
     return {
         "kNN": Arm(
             KNeighborsClassifier(),
-            {"n_neighbors": _log_spaced(1, 64), "weights": ["uniform", "distance"]},
+            {"n_neighbors": log_spaced(1, 64), "weights": ["uniform", "distance"]},
             "unit",
             [{"n_neighbors": 1, "weights": "uniform"}],
         ),
@@ -39,8 +34,8 @@ def talk_arms() -> dict[str, Arm]:
         "random forest": Arm(
             RandomForestClassifier(),
             {
-                "n_estimators": _log_spaced(2, 256),
-                "max_features": _log_spaced(1, 32),
+                "n_estimators": log_spaced(2, 256),
+                "max_features": log_spaced(1, 32),
                 "max_depth": [None, 1, 2, 3, 5, 8, 12, 16, 20],
             },
             "plain",
@@ -65,7 +60,7 @@ def talk_arms() -> dict[str, Arm]:
         "C4.5": Arm(
             C45Classifier(),
             {
-                "min_samples_leaf": _log_spaced(1, 64),
+                "min_samples_leaf": log_spaced(1, 64),
                 "confidence": uniform(0.001, 0.499),
                 "pruning": [True, False],
                 "subtree_raising": [True, False],
@@ -76,18 +71,7 @@ def talk_arms() -> dict[str, Arm]:
     }
 
 
-def error_rate(arm: Arm, setting: Setting, folds: Folds, fold: int, seed: int) -> float:
-    """The talk's risk on one fold, computed in this process."""
-    data = folds.prepared(arm.preparation_at(setting), fold)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # A search is bound to try poor settings.
-            predicted = arm.learner_at(setting, seed).fit(data.X, data.y).predict(data.X_valid)
-    except Exception as error:
-        raise TrialFailed("failed", f"{type(error).__name__}: {error}") from error
-    return float(np.mean(predicted != data.y_valid))
-
-
-def _log_spaced(low: int, high: int) -> list[int]:
+def log_spaced(low: int, high: int) -> list[int]:
     """Whole numbers, three to each doubling."""
     steps = 3 * round(np.log2(high / low)) + 1
     return np.unique(np.geomspace(low, high, steps).round()).astype(int).tolist()

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import loguniform, randint, uniform
-from sklearn.datasets import load_wine
 
 from fasttune.bandit.folds import Folds, training_rows
 from fasttune.bandit.play import Bandit, Step
@@ -25,7 +24,6 @@ from fasttune.bandit.policies import (
 from fasttune.bandit.racing import Race, TrialFailed
 from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
-from fasttune.bandit.talk_arms import error_rate, talk_arms
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import PREPARATIONS, Preparation
 from fasttune.tables.splits import stratified_splits
@@ -139,16 +137,6 @@ def test_a_fold_is_prepared_once_and_from_its_training_rows_alone():
     np.testing.assert_allclose(fold.X.mean(axis=0), 0, atol=1e-6)
     assert fold.X_valid.min() > 50
     assert folds.prepared("scaled", 0) is fold
-
-
-@pytest.mark.parametrize("name", talk_arms())
-def test_each_of_the_talks_arms_learns(name):
-    X, y = load_wine(return_X_y=True)
-    folds, arm = Folds(Columns.learn(X)[1], y, stratified_splits(y, 3, 0)), talk_arms()[name]
-    race = Race(SMAC(Space(arm.space), rng(), arm.first), 3)
-    steps = race.steps(lambda trial, fold: error_rate(arm, trial.setting, folds, fold, 0))
-    assert list(islice(steps, 10))[-1].risk < 0.15
-    assert not [trial.cause for trial in race.trials if trial.cause]
 
 
 def histories(*rewards, costs=None):

@@ -10,19 +10,29 @@ from joblib import cpu_count
 
 from fasttune.experiments import PROJECT, RESULTS
 from fasttune.experiments.store import Case, Store, case_id, machine, read_rows
-from fasttune.experiments.talk.studies import RECORDS, TIMED, Experiment
+from fasttune.experiments.talk.studies import (
+    LIVE,
+    RECORDED,
+    RECORDS,
+    STUDIES,
+    TIMED,
+    TWENTY,
+    Experiment,
+    Protocol,
+    choose,
+)
 
-EXPERIMENTS = {"records": RECORDS, **TIMED}
+EXPERIMENTS = {"records": (RECORDS, RECORDED), "twenty": (TWENTY, LIVE)} | {
+    name: (experiment, TIMED) for name, experiment in STUDIES.items()
+}
 
 
-def missing(experiment: Experiment, seeds: int | None) -> list[Case]:
+def missing(experiment: Experiment, protocol: Protocol) -> list[Case]:
     """The cases that this code has not measured on this kind of machine."""
-    cases, done = experiment.cases(experiment.scale("paper", seeds=seeds)), set()
-    for file in {experiment.study_of(case).file for case in cases}:
-        rows = read_rows(PROJECT / RESULTS / file)
-        current = (rows["digest"] == experiment.study.digest) & (rows["machine"] == machine())
-        done |= set(rows["case"][current])
-    return [case for case in cases if case_id(case) not in done]
+    rows = read_rows(PROJECT / RESULTS / experiment.study.file)
+    current = (rows["digest"] == experiment.study.digest) & (rows["machine"] == machine())
+    done = set(rows["case"][current])
+    return [case for case in experiment.cases(protocol) if case_id(case) not in done]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,17 +47,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--seeds must be 1 or more")
     store, end = Store(True, PROJECT, options.scheduler), time.monotonic() + 60 * options.minutes
     for name in options.study or EXPERIMENTS:
-        experiment = EXPERIMENTS[name]
+        experiment, protocols = EXPERIMENTS[name]
+        protocol = choose(protocols, "paper", seeds=options.seeds)
         if lacking := experiment.study.lacking():
             print(f"{name}: needs {', '.join(lacking)}")
             continue
-        cases = [] if options.status else missing(experiment, options.seeds)
+        cases = [] if options.status else missing(experiment, protocol)
         # With a time limit, each round fills the cores once.
         size = cpu_count() if options.minutes < inf else max(1, len(cases))
         for batch in batched(cases, size, strict=False):
             if time.monotonic() < end:
-                experiment.rows(store, batch)
-        left = len(missing(experiment, options.seeds))
+                experiment.rows_of(store, batch)
+        left = len(missing(experiment, protocol))
+        if cases and not left and options.seeds is None:
+            experiment.study.drop_older_runs()
         print(f"{name}: {f'{left} cases to go' if left else 'complete'}")
 
 

@@ -25,7 +25,9 @@ def isolated[T](function: Callable[..., T], *args: Any, own_core: bool = False) 
         exchange = Path(folder, "exchange")
         exchange.write_bytes(pickle.dumps((function, args, core)))
         command = [sys.executable, "-m", __name__, str(exchange)]
-        done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, text=True)
+        # With this process's path, it finds the module of a user's policy.
+        variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(
                 f"{function.__name__} ended with status {done.returncode}:\n{done.stderr[-2000:]}"

@@ -22,10 +22,10 @@ _STYLES = {
     "0.6-greedy": ("sky", ":"),
     "round-robin": ("grey", "-"),
     "MaxUCB": ("red", "-"),
-    "MaxUCB, seconds": ("red", ":"),
     "Rising Bandits": ("brown", "-"),
     "random search": ("orange", ":"),
     "joint SMAC": ("orange", "-"),
+    "oracle": ("green", "-"),
     "FLAML": ("orange", "-"),
     "Optuna": ("blue", "-"),
     "SMAC3": ("purple", "-"),
@@ -46,19 +46,19 @@ def error_curves(curves: pd.DataFrame, budget: float, title: str) -> Figure:
     for ax, value in zip(axes, ("validation", "test"), strict=True):
         _draw_curves(ax, curves, value, budget)
         ax.set(xlabel="CPU time (s)", ylabel=f"{value} error (%)")
-    figure.suptitle(title)
+    figure.suptitle(title, parse_math=False)
     one_legend(figure, loc="outside right center")
     return figure
 
 
-def validation_curves(curves: pd.DataFrame, budget: float) -> Figure:
+def validation_curves(curves: pd.DataFrame, budget: float, clock: str = "wall") -> Figure:
     """A panel for each data set."""
     figure, panels = _panels(curves["dataset"], height=2.4, sharex=True)
     for dataset, ax in panels.items():
         _draw_curves(ax, curves[curves["dataset"] == dataset], "validation", budget)
-    figure.supxlabel("wall time (s)", fontsize="medium")
+    figure.supxlabel(f"{clock} time (s)", fontsize="medium")
     figure.supylabel("best validation error so far (%)", fontsize="medium")
-    one_legend(figure, loc="outside upper center", ncols=5)
+    one_legend(figure, loc="outside upper center", ncols=6)
     return figure
 
 
@@ -78,18 +78,37 @@ def mean_ranks(ranks: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
+def differences(tests: dict[str, pd.DataFrame]) -> Figure:
+    """A panel for each table of paired tests: each method's mean difference and its interval."""
+    height = 1 + 0.27 * max(map(len, tests.values()))
+    figure, axes = plt.subplots(1, len(tests), figsize=(9, height), sharey=True, sharex=True)
+    for ax, (title, table) in zip(axes, tests.items(), strict=True):
+        for row, ((method, _), test) in enumerate(table.iterrows()):
+            color = style(method)["color"]
+            ax.plot([test["low"], test["high"]], [row, row], color=color, linewidth=2)
+            ax.plot(test["difference"], row, "D", color=color, mec="black", label=method)
+        ax.axvline(0, color="black", linewidth=1)
+        ax.set(title=title, xlabel=f"error minus that of {table.index[0][1]} (points)")
+    axes[0].set_yticks(range(len(table)), table.index.get_level_values("method"))
+    axes[0].invert_yaxis()
+    return figure
+
+
 def time_shares(time: pd.DataFrame, best_arms: pd.Series) -> Figure:
-    """A panel for each data set, and in it a bar for each policy, divided among the learners."""
+    """A panel for each data set, and in it a bar for each method, divided among the learners."""
     figure, panels = _panels(time["dataset"], height=2.9, sharex=True, sharey=True)
-    colors, methods = palette(time["learner"]), time["method"].unique()
+    colors, methods = palette(sorted(time["learner"], key=str.lower)), time["method"].unique()
     for dataset, ax in panels.items():
         own = time[time["dataset"] == dataset]
-        shares = 100 * own.pivot_table("share", "method", "learner").loc[methods, list(colors)]
+        totals = own.pivot_table("share", "method", "learner", aggfunc="sum")
+        shares = (
+            100 * totals.reindex(methods, columns=list(colors)).fillna(0) / own["seed"].nunique()
+        )
         for learner, color in colors.items():
             left = shares.cumsum(axis="columns")[learner] - shares[learner]
             ax.barh(methods, shares[learner], left=left, color=color, label=learner, linewidth=0)
         ax.set(xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
-        ax.set_title(f"{dataset}\nbest: {best_arms[dataset]}", fontsize="medium")
+        ax.set_title(f"{dataset}\nbest: {best_arms[dataset]}", fontsize="medium", parse_math=False)
         ax.grid(False)
     figure.supxlabel("share of the time (%)", fontsize="medium")
     one_legend(figure, loc="outside upper center", ncols=len(colors))
@@ -146,5 +165,5 @@ def _panels(datasets: pd.Series, height: float, **shared: Any) -> tuple[Figure, 
         ax.remove()
     panels = dict(zip(names, axes.flat, strict=False))
     for name, ax in panels.items():
-        ax.set_title(name)
+        ax.set_title(name, parse_math=False)
     return figure, panels

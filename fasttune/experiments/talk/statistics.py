@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import wilcoxon
+from scipy.stats import t, wilcoxon
+
+from fasttune.experiments.exhibits import listed
 
 ALPHA = 0.05
 RUN = ["dataset", "seed"]
@@ -45,10 +47,17 @@ def holm(p_values: Iterable[float]) -> np.ndarray:
     return adjusted.clip(max=1)
 
 
-def paired_tests(table: pd.DataFrame, pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
-    """Wilcoxon's two-sided signed-rank test over data sets, for each (method, against).
+def mean_interval(values: pd.Series) -> tuple[float, float, float]:
+    """The mean and the ends of its 95% t interval, which a single value does not have."""
+    half = t.ppf(1 - ALPHA / 2, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+    return values.mean(), values.mean() - half, values.mean() + half
 
-    The pairs are one family for Holm's correction. A win is a lower error.
+
+def paired_tests(table: pd.DataFrame, pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    """For each (method, against), the mean difference over the data sets, and Wilcoxon's test.
+
+    Each interval stands alone, while the pairs are one family for Holm's correction of the
+    two-sided signed-rank test. A win is a lower error.
     """
     rows = []
     for method, against in pairs:
@@ -56,75 +65,67 @@ def paired_tests(table: pd.DataFrame, pairs: Iterable[tuple[str, str]]) -> pd.Da
         # Tied data sets say nothing, and without them scipy's p-value is exact.
         p = wilcoxon(gaps[gaps != 0]).pvalue if (gaps != 0).sum() > 1 else 1.0
         counts = (gaps < 0).sum(), (gaps == 0).sum(), (gaps > 0).sum()
-        rows.append((method, against, *counts, gaps.mean(), p))
-    columns = ["method", "against", "wins", "ties", "losses", "mean difference", "p"]
+        rows.append((method, against, *mean_interval(gaps), *counts, p))
+    columns = ["method", "against", "difference", "low", "high", "wins", "ties", "losses", "p"]
     tests = pd.DataFrame(rows, columns=columns).set_index(["method", "against"])
     return tests.assign(**{"p (Holm)": holm(tests["p"])})
 
 
+def ahead(tests: pd.DataFrame) -> list[str]:
+    """The methods whose whole interval is below zero."""
+    return list(tests.index.get_level_values("method")[tests["high"] < 0])
+
+
+def behind(tests: pd.DataFrame) -> list[str]:
+    return list(tests.index.get_level_values("method")[tests["low"] > 0])
+
+
 def verdict(tests: pd.DataFrame) -> str:
-    """What a family of paired tests shows, as a sentence."""
-    methods = tests.index.get_level_values("method")
-    ahead, behind = tests["wins"] > tests["losses"], tests["wins"] < tests["losses"]
-    significant = tests["p (Holm)"] < ALPHA
+    """What a family of paired tests shows, as the end of a sentence."""
+    if tests["low"].isna().all():
+        return "one data set gives no interval."
     found = [
-        f"significantly {word}: {', '.join(methods[chosen])}"
-        for word, chosen in (
-            ("better", significant & (tests["mean difference"] < 0)),
-            ("worse", significant & (tests["mean difference"] > 0)),
-        )
-        if chosen.any()
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {word}"
+        for word, names in {"ahead": ahead(tests), "behind": behind(tests)}.items()
+        if names
     ]
-    outcome = "; ".join(found) or "no difference is significant"
-    return (
-        f"{ahead.sum()} of {len(tests)} win on more data sets than they lose, and {behind.sum()} "
-        f"lose on more; {outcome} (lowest corrected p: {tests['p (Holm)'].min():.2g})."
+    outcome = ", while ".join(found) or "every interval includes zero"
+    corrected = (tests["p (Holm)"] < ALPHA).sum()
+    return f"{outcome} (significant by the corrected test: {corrected} of {len(tests)})."
+
+
+def support(tests: dict[str, pd.DataFrame]) -> str:
+    """Whether the talk's claim holds, from its variants' tests in each kind of error."""
+    leading = [kind for kind, table in tests.items() if ahead(table)]
+    if not leading:
+        return "This run does not support the talk's claim."
+    if all(len(ahead(table)) == len(table) for table in tests.values()):
+        return "This run supports the talk's claim."
+    return f"This run supports the talk's claim only in part, in {listed(leading)} error."
+
+
+def power(tests: dict[str, pd.DataFrame]) -> str:
+    """Whether any policy could have led, from the oracle's test in each kind of error."""
+    leading = [kind for kind, table in tests.items() if ahead(table)]
+    blind = [kind for kind in tests if kind not in leading]
+    sentences = {
+        "The oracle leads joint SMAC in {} error, so there a policy had room to win.": leading,
+        "The oracle has no clear lead in {} error, so there the experiment has **no power** to "
+        "confirm the claim.": blind,
+    }
+    return " ".join(text.format(listed(kinds)) for text, kinds in sentences.items() if kinds)
+
+
+def difference(test: pd.Series) -> str:
+    """One row of `paired_tests`, such as "−0.31 points (95% interval −0.52 to −0.10)"."""
+    ends = (
+        ""
+        if np.isnan(test["low"])
+        else f" (95% interval {test['low']:+.2f} to {test['high']:+.2f})"
     )
+    return f"{test['difference']:+.2f} points{ends}".replace("-", "−")
 
 
-def finals(rows: pd.DataFrame) -> pd.DataFrame:
-    """A line for each run, with its test error in percent."""
-    last = rows.groupby([*RUN, "method"], sort=False).tail(1)
-    return last.assign(test=100 * last["test_errors"] / last["test_rows"])
-
-
-def error_ratios(runs: pd.DataFrame, method: str, against: str) -> pd.Series:
-    """For each data set, (one's test errors + 1) ÷ (the other's + 1), over their common seeds."""
-    logs = np.log1p(runs.pivot(index=RUN, columns="method", values="test_errors"))
-    gaps = (logs[method] - logs[against]).dropna().groupby("dataset").mean()
-    return np.exp(gaps).reindex(runs["dataset"].unique())
-
-
-def ratio_table(runs: pd.DataFrame, pairs: dict[str, tuple[str, str]]) -> pd.DataFrame:
-    """`error_ratios` for those of the named pairs that were run."""
-    ran = set(runs["method"])
-    return pd.DataFrame({n: error_ratios(runs, *p) for n, p in pairs.items() if set(p) <= ran})
-
-
-def summary(ratios: pd.DataFrame) -> pd.DataFrame:
-    """Each column's geometric mean, and on how many data sets it is under and over 1."""
-    rounded = ratios.round(9)
-    counts = {"fewer errors": rounded.lt(1), "as many": rounded.eq(1), "more": rounded.gt(1)}
-    table = pd.DataFrame({name: flags.sum() for name, flags in counts.items()})
-    return table.assign(**{"error ratio": np.exp(np.log(ratios).mean()).round(3)})
-
-
-def speed_ups(rows: pd.DataFrame, method: str, against: str) -> pd.Series:
-    """The other's budget ÷ `method`'s time to its final validation error; 0 if never."""
-    goals = finals(rows[rows["method"] == against])[[*RUN, "validation_error", "budget"]]
-    paired = rows[rows["method"] == method].merge(goals, on=RUN, suffixes=("", "_goal"))
-    reached = paired["validation_error"] <= paired["validation_error_goal"].fillna(1) + 1e-9
-    ratios = (paired["budget_goal"] / paired["elapsed"]).where(reached, 0)
-    best = (
-        paired.assign(ratio=ratios)
-        .groupby([*RUN, "method"], sort=False, as_index=False)["ratio"]
-        .max()
-    )
-    return by_dataset(best, "ratio")[method]
-
-
-def speed_up_table(rows: pd.DataFrame, method: str, others: list[str]) -> pd.DataFrame:
-    """`speed_ups` against those of the others that were run, with the medians as a last row."""
-    ran = set(rows["method"])
-    table = pd.DataFrame({o: speed_ups(rows, method, o) for o in others if {method, o} <= ran})
-    return table if table.empty else pd.concat([table, table.median().to_frame("median").T])
+def last_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """How each run ended."""
+    return rows.groupby([*RUN, "method"], sort=False).tail(1)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from math import inf
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,17 +12,11 @@ from joblib import parallel_config
 
 from fasttune.experiments import PROFILES
 from fasttune.experiments.store import Case, Store, Study
-from fasttune.experiments.talk.datasets import BUNDLED, TEN
-from fasttune.experiments.talk.records import SEARCHES, record, tiny_record
-from fasttune.experiments.talk.tools import (
-    SIX,
-    WITHOUT,
-    run_flaml,
-    run_ours,
-    tiny_flaml,
-    tiny_search,
-)
-from fasttune.experiments.talk.tuners import TUNERS, run_tuner, tiny_tuner
+from fasttune.experiments.talk.contests import play_twenty, record_six, tiny_six, tiny_twenty
+from fasttune.experiments.talk.datasets import BUNDLED, TEN, load_holdout
+from fasttune.experiments.talk.ours import SIX, WITHOUT, run_ours, tiny_search
+from fasttune.experiments.talk.own_policy import OwnPolicy
+from fasttune.experiments.talk.peers import TUNERS, run_flaml, run_tuner, tiny_flaml, tiny_tuner
 
 
 def check_count(name: str, value: Any, least: int) -> None:
@@ -39,125 +33,168 @@ def _check_names(parameter: str, names: Any, known: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Protocol:
     """`seeds` counts the runs on each data set, and `budget` is the seconds of each."""
 
-    datasets: Sequence[str]
+    datasets: Sequence[str | Path]  # names, and the paths of a user's tables
     seeds: int
     budget: float
+    label: str | None = None  # the column of classes in those tables
 
     def __post_init__(self) -> None:
-        _check_names("datasets", self.datasets, (*TEN, *BUNDLED))
         check_count("seeds", self.seeds, least=1)
         if type(self.budget) not in (int, float) or not 0 < self.budget < inf:
             raise ValueError(f"budget must be a positive number of seconds, not {self.budget!r}.")
 
 
+_QUICK = ("wine", "breast-cancer", "digits")
+RECORDED = {
+    "quick": Protocol(_QUICK, 2, 2),
+    "paper": Protocol(TEN, 3, 60),
+    "talk": Protocol(TEN, 12, 10_800),
+}
+# The talk has neither of these experiments, so its profile is the paper's.
+LIVE = dict.fromkeys(PROFILES, Protocol(TEN, 3, 8)) | {"quick": Protocol(_QUICK, 2, 2)}
+TIMED = dict.fromkeys(PROFILES, Protocol(TEN, 3, 60)) | {"quick": Protocol(_QUICK, 1, 10)}
+
+
+def choose(
+    protocols: Mapping[str, Protocol],
+    profile: str,
+    datasets: Any = None,
+    tables: Any = None,
+    **changes: Any,
+) -> Protocol:
+    """A profile's protocol, with those of a notebook's parameters that are not None."""
+    if profile not in PROFILES:
+        raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
+    if datasets is not None:
+        _check_names("datasets", datasets, (*TEN, *BUNDLED))
+    if tables is None and changes.get("label") is not None:
+        raise ValueError("label names a column of your own tables, so it needs tables.")
+    changes["datasets"] = [*(datasets or ()), *_paths(tables, changes.get("label"))] or None
+    return replace(protocols[profile], **{k: v for k, v in changes.items() if v is not None})
+
+
+def _paths(tables: Any, label: str | None) -> list[Path]:
+    """The tables are read once here, so that a bad one is refused before any is measured."""
+    if tables is None:
+        return []
+    given = tables if isinstance(tables, list | tuple) else [tables]
+    if not given or not all(isinstance(table, str | Path) for table in given):
+        raise ValueError(f"tables must be a path or a list of paths, not {tables!r}.")
+    paths = [Path(table).expanduser().resolve() for table in given]
+    if len({path.name for path in paths}) < len(paths):
+        raise ValueError("Results go by a table's file name, so no two of tables may share one.")
+    for path in paths:
+        if not path.exists():
+            raise ValueError(f"tables names {path}, which does not exist.")
+        load_holdout(path, label)
+    return paths
+
+
 @dataclass(frozen=True)
 class Experiment:
-    """A study and its scale in each profile. Every variant runs on every data set and seed."""
+    """A study whose cases are each of `variants` on each data set and seed of a protocol."""
 
     study: Study
-    scales: Mapping[str, Scale]
     variants: Sequence[Case] = ({},)
     method: str = ""  # its name in tables, where its variants are not the methods
     budget_divisor: int = 1
+    one_seed: bool = False
+    budgets_a_case: int = 1  # about how many budgets it takes to measure one case
 
-    def scale(self, profile: str, **changes: Any) -> Scale:
-        """The profile's scale, with those of a notebook's parameters that are not None."""
-        if profile not in PROFILES:
-            raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
-        return replace(self.scales[profile], **{k: v for k, v in changes.items() if v is not None})
-
-    def cases(self, scale: Scale) -> list[Case]:
+    def cases(self, protocol: Protocol, policy: OwnPolicy | None = None) -> list[Case]:
         """Seed by seed, so that an unfinished measurement is still balanced."""
-        budget = scale.budget / self.budget_divisor
+        budget = protocol.budget / self.budget_divisor
         budget = int(budget) if budget.is_integer() else budget
+        own = {"label": protocol.label, "policy": policy}
+        given = {name: value for name, value in own.items() if value is not None}
         return [
-            {"dataset": dataset, "seed": seed, "budget": budget, **variant}
-            for seed in range(scale.seeds)
-            for dataset in scale.datasets
+            {"dataset": dataset, "seed": seed, "budget": budget, **variant, **given}
+            for seed in range(1 if self.one_seed else protocol.seeds)
+            for dataset in protocol.datasets
             for variant in self.variants
         ]
 
-    def study_of(self, case: Case) -> Study:
-        return replace(self.study, file=self.study.file.format_map(case))
+    def rows(
+        self, store: Store, protocol: Protocol, policy: OwnPolicy | None = None
+    ) -> pd.DataFrame:
+        """None at all, if they would have to be measured with a package that is missing."""
+        cases = self.cases(protocol, policy)
+        if store.measure or self.study.stored(cases) is None:
+            if lacking := self.study.lacking():
+                print(
+                    f"Left out for lack of {', '.join(lacking)}: install fasttune's extra 'peers'."
+                )
+                return pd.DataFrame()
+            if (minutes := self.budgets_a_case * sum(case["budget"] for case in cases) / 60) > 5:
+                print(f"Measuring {self.study.file} takes about {minutes:,.0f} core-minutes.")
+        return self.rows_of(store, cases)
 
-    def rows(self, store: Store, cases: Sequence[Case]) -> pd.DataFrame:
+    def rows_of(self, store: Store, cases: Sequence[Case]) -> pd.DataFrame:
         # Each case starts a process of its own, so threads are enough to fill the cores.
         with parallel_config("threading"):
-            files = groupby(cases, self.study_of)
-            parts = [store.rows(study, list(own), n_jobs=-1) for study, own in files]
-        return pd.concat(parts, ignore_index=True)
+            return store.rows(self.study, cases, n_jobs=-1)
 
 
-_QUICK = ("wine", "breast-cancer", "digits")
-RECORDS = Experiment(
-    Study("talk-records-{seed}.csv.gz", record, tiny_record),
-    {"quick": Scale(_QUICK, 2, 2), "paper": Scale(TEN, 3, 60), "talk": Scale(TEN, 12, 10_800)},
-    [{"search": search} for search in SEARCHES],
-)
+def _ours(name: str, variants: Sequence[str], method: str = "", **design: Any) -> Experiment:
+    study = Study(f"talk-{name}.csv", run_ours, _tiny_six if SIX in variants else _tiny_default)
+    return Experiment(study, [{"variant": variant} for variant in variants], method, **design)
 
 
-# The talk has no comparison of tools, so its profile is the paper's.
-_THREE_SEEDS, _ONE_SEED = (
-    dict.fromkeys(PROFILES, Scale(TEN, seeds, 60)) | {"quick": Scale(_QUICK, 1, 10)}
-    for seeds in (3, 1)
-)
-_tiny_default = partial(tiny_search, "default")
-TIMED = {
-    "ours-short": Experiment(
-        Study("talk-ours-short.csv", run_ours, _tiny_default),
-        _THREE_SEEDS,
-        [{"variant": "default"}],
-        "ours, a tenth",
-        budget_divisor=10,
-    ),
-    "ours": Experiment(
-        Study("talk-ours.csv", run_ours, _tiny_default),
-        _THREE_SEEDS,
-        [{"variant": "default"}],
-        "ours",
-    ),
-    "ours-six": Experiment(
-        Study("talk-ours-six.csv", run_ours, partial(tiny_search, SIX)),
-        _ONE_SEED,
-        [{"variant": SIX}],
-        "ours, six learners",
-    ),
-    "ingredients": Experiment(
-        Study("talk-ingredients.csv", run_ours, _tiny_default),
-        _ONE_SEED,
-        [{"variant": variant} for variant in WITHOUT],
-        budget_divisor=10,
-    ),
+def _tuner(tool: str) -> Experiment:
+    study = Study(
+        f"talk-{tool.lower()}.csv", run_tuner, partial(tiny_tuner, tool), TUNERS[tool][:1]
+    )
+    return Experiment(study, [{"tool": tool}], tool, one_seed=True)
+
+
+_tiny_default, _tiny_six = partial(tiny_search, "default"), partial(tiny_search, SIX)
+RECORDS = Experiment(Study("talk-records.csv.gz", record_six, tiny_six), budgets_a_case=8)
+TWENTY = Experiment(Study("talk-twenty.csv.gz", play_twenty, tiny_twenty), budgets_a_case=7)
+STUDIES = {
+    "ours-short": _ours("ours-short", ["default"], "ours, a tenth", budget_divisor=10),
+    "ours": _ours("ours", ["default"], "ours"),
+    "ours-six": _ours("ours-six", [SIX], "ours, six learners", one_seed=True),
+    "ingredients": _ours("ingredients", list(WITHOUT), budget_divisor=10, one_seed=True),
     "flaml": Experiment(
         Study("talk-flaml.csv", run_flaml, tiny_flaml, ("flaml", "lightgbm", "xgboost")),
-        _THREE_SEEDS,
         method="FLAML",
     ),
-} | {
-    tool.lower(): Experiment(
-        Study(f"talk-{tool.lower()}.csv", run_tuner, partial(tiny_tuner, tool), (package,)),
-        _ONE_SEED,
-        [{"tool": tool}],
-        tool,
-    )
-    for tool, (package, _) in TUNERS.items()
+    "optuna": _tuner("Optuna"),
+    "smac3": _tuner("SMAC3"),
 }
 
 
-def timed_rows(names: Sequence[str], store: Store, profile: str, **changes: Any) -> pd.DataFrame:
-    """The rows of these of `TIMED`, but for those that would need a package that is missing."""
-    _check_names("studies", names, list(TIMED))
-    parts = []
-    for experiment in (TIMED[name] for name in names):
-        cases, study = experiment.cases(experiment.scale(profile, **changes)), experiment.study
-        if (lacking := study.lacking()) and (store.measure or study.stored(cases) is None):
-            print(f"Left out for lack of {', '.join(lacking)}: install fasttune's extra 'peers'.")
-        else:
-            rows = experiment.rows(store, cases)
-            parts.append(rows.assign(method=experiment.method or rows["variant"]))
-    if not parts:
+def timed_rows(
+    names: Sequence[str], store: Store, protocol: Protocol, policy: OwnPolicy | None = None
+) -> dict[str, pd.DataFrame]:
+    """The rows of these of `STUDIES`. "ours-short" is also run with a user's `policy`."""
+    _check_names("studies", names, list(STUDIES))
+    found = {}
+    for name in dict.fromkeys([*names, "ours-short"] if policy else names):
+        if len(rows := STUDIES[name].rows(store, protocol)):
+            found[name] = rows.assign(method=STUDIES[name].method or rows["variant"])
+    if policy:
+        rows = STUDIES["ours-short"].rows(store, protocol, policy)
+        found[policy.name] = rows.assign(method=policy.name)
+    if not found:
         raise ValueError("Each of these studies needs fasttune's extra 'peers'.")
-    return pd.concat(parts, ignore_index=True)
+    return found
+
+
+def recorded_arms() -> pd.DataFrame:
+    """The first seed of the six learners' records that come with the package."""
+    rows = RECORDS.study.stored(RECORDS.cases(replace(RECORDED["paper"], seeds=1)))
+    assert rows is not None
+    return rows
+
+
+def coverage(rows: pd.DataFrame, experiment: Experiment, protocol: Protocol) -> dict[str, Any]:
+    """How much of the protocol these rows hold."""
+    return {
+        "data sets": rows["dataset"].nunique(),
+        "seeds": f"{rows['seed'].nunique()} of {protocol.seeds}",
+        "budget (s)": protocol.budget / experiment.budget_divisor,
+    }

@@ -1,8 +1,10 @@
-"""Optuna's TPE and SMAC3 on the talk's six learners, with our spaces, folds and first settings.
+"""Other tools: FLAML as a whole, and the tuners Optuna (TPE) and SMAC3 on the talk's six learners.
 
-Each may drop a trial after some folds, in the way that its manual shows for cross-validation.
+The tuners get our spaces, folds and first settings. Each may drop a trial after some folds, in the
+way that its manual shows for cross-validation.
 """
 
+import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -17,12 +19,48 @@ import pandas as pd
 
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting, Space
+from fasttune.experiments.talk.comparison import Finished, run_rows
 from fasttune.experiments.talk.datasets import Holdout, load_holdout
 from fasttune.experiments.talk.isolation import isolated, until
-from fasttune.experiments.talk.problem import N_FOLDS, Problem
-from fasttune.experiments.talk.tools import Finished, run_rows
+from fasttune.experiments.talk.problem import Problem, SixLearners
 
 type Scored = tuple[Setting, float]  # a setting, and its mean error over all folds
+
+
+# FLAML's default learners but lrl1, which crashes on scikit-learn 1.10.
+FLAML_LEARNERS = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd"]
+
+
+def run_flaml(
+    dataset: str | Path, seed: int, budget: float, label: str | None = None
+) -> pd.DataFrame:
+    data = load_holdout(dataset, label)
+    return isolated(_flaml, data, seed, {"time_budget": budget}, own_core=True)
+
+
+def tiny_flaml() -> pd.DataFrame:
+    rows = isolated(_flaml, load_holdout("iris"), 0, {"max_iter": 3})
+    return rows.drop(columns=["elapsed", "wall"])
+
+
+def _flaml(data: Holdout, seed: int, limit: dict[str, float]) -> pd.DataFrame:
+    """FLAML at its defaults, but for the metric and one thread."""
+    import flaml
+
+    automl = flaml.AutoML(
+        metric="accuracy", estimator_list=FLAML_LEARNERS, n_jobs=1, verbose=0, log_type="all"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        start = perf_counter()
+        automl.fit(data.X, data.y, seed=seed, log_file_name=str(log), **limit)
+        wall = perf_counter() - start
+        trials = [
+            Finished(trial["wall_clock_time"], trial["validation_loss"], trial["learner"])
+            for trial in map(json.loads, log.read_text().splitlines())
+            if "learner" in trial
+        ]
+    return run_rows(trials, wall, data.errors(automl.predict(data.X_test)), data)
 
 
 class Coordinates:
@@ -30,7 +68,7 @@ class Coordinates:
     position for each list. Parameter "0" picks the branch, and so the others that are active."""
 
     def __init__(self, problem: Problem) -> None:
-        self.space = Space(problem.space())
+        self.space = Space(problem.space(problem.arms))
         self.axes = {str(column): axis for column, axis in enumerate(self.space.axes)}
 
     def active(self, branch: int) -> list[str]:
@@ -55,9 +93,11 @@ class Coordinates:
         }
 
 
-def run_tuner(dataset: str, seed: int, budget: float, tool: str) -> pd.DataFrame:
+def run_tuner(
+    dataset: str | Path, seed: int, budget: float, tool: str, label: str | None = None
+) -> pd.DataFrame:
     """The clock covers the search alone: neither preparing the folds nor the final fit."""
-    return isolated(_search, load_holdout(dataset), seed, budget, tool, own_core=True)
+    return isolated(_search, load_holdout(dataset, label), seed, budget, tool, own_core=True)
 
 
 def tiny_tuner(tool: str) -> list[Scored]:
@@ -65,14 +105,15 @@ def tiny_tuner(tool: str) -> list[Scored]:
 
 
 def _first_trials(tool: str) -> list[Scored]:
-    problem = Problem(load_holdout("iris"), 0, ["kNN", "SVM"])
+    problem = SixLearners(load_holdout("iris"), 0)
+    problem.arms = {name: problem.arms[name] for name in ("kNN", "SVM")}  # the quickest
     return [scored for scored in islice(TUNERS[tool][1](problem), 12) if scored]
 
 
 def _search(data: Holdout, seed: int, budget: float, tool: str) -> pd.DataFrame:
     package, search = TUNERS[tool]
     import_module(package)
-    problem = Problem(data, seed)
+    problem = SixLearners(data, seed)
     problem.warm_up()
     start = perf_counter()
     ended = ((perf_counter() - start, *scored) for scored in search(problem) if scored)
@@ -80,7 +121,7 @@ def _search(data: Holdout, seed: int, budget: float, tool: str) -> pd.DataFrame:
     best = min(timed, key=lambda trial: trial[2])[1] if timed else None
     trials = [Finished(elapsed, error, setting["learner"]) for elapsed, setting, error in timed]
     # The search's thread still uses `problem`, so the final fit gets one of its own.
-    return run_rows(trials, budget, Problem(data, seed).predict_test(best), data)
+    return run_rows(trials, budget, SixLearners(data, seed).test_errors(best), data)
 
 
 def _error(problem: Problem, setting: Setting, fold: int) -> float:
@@ -95,7 +136,7 @@ def _optuna(problem: Problem) -> Iterator[Scored | None]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     coordinates = Coordinates(problem)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=problem.seed))
-    for setting in problem.first_settings():
+    for setting in problem.first_settings(problem.arms):
         study.enqueue_trial(coordinates.values(setting))
 
     def suggest(trial: Any, name: str) -> Any:
@@ -111,10 +152,10 @@ def _optuna(problem: Problem) -> Iterator[Scored | None]:
         for name in coordinates.active(suggest(trial, "0")):
             suggest(trial, name)
         setting, errors = coordinates.setting(trial.params), []
-        for fold in range(N_FOLDS):
+        for fold in range(problem.n_folds):
             errors.append(_error(problem, setting, fold))
             trial.report(mean := float(np.mean(errors)), fold)
-            if fold < N_FOLDS - 1 and trial.should_prune():
+            if fold < problem.n_folds - 1 and trial.should_prune():
                 study.tell(trial, state=optuna.trial.TrialState.PRUNED)
                 yield None
                 break
@@ -131,7 +172,9 @@ def _smac3(problem: Problem) -> Iterator[Scored | None]:
 
     coordinates = Coordinates(problem)
     space = _configuration_space(coordinates, problem.seed)
-    first = [Configuration(space, coordinates.values(s)) for s in problem.first_settings()]
+    first = [
+        Configuration(space, coordinates.values(s)) for s in problem.first_settings(problem.arms)
+    ]
     errors: dict[Any, dict[int, float]] = {}
     with tempfile.TemporaryDirectory() as folder:
         scenario = Scenario(
@@ -139,13 +182,13 @@ def _smac3(problem: Problem) -> Iterator[Scored | None]:
             output_directory=Path(folder),
             deterministic=True,
             n_trials=10**7,
-            instances=[str(fold) for fold in range(N_FOLDS)],
-            instance_features={str(fold): [fold] for fold in range(N_FOLDS)},
+            instances=[str(fold) for fold in range(problem.n_folds)],
+            instance_features={str(fold): [fold] for fold in range(problem.n_folds)},
             seed=problem.seed,
         )
         # Its default of ten random settings for each parameter would use up a minute's budget.
         design = Facade.get_initial_design(scenario, n_configs=0, additional_configs=first)
-        intensifier = Facade.get_intensifier(scenario, max_config_calls=N_FOLDS)
+        intensifier = Facade.get_intensifier(scenario, max_config_calls=problem.n_folds)
         smac = Facade(scenario, initial_design=design, intensifier=intensifier, logging_level=False)
         while True:
             trial = smac.ask()
@@ -153,7 +196,11 @@ def _smac3(problem: Problem) -> Iterator[Scored | None]:
             fold = int(str(trial.instance))
             own[fold] = _error(problem, setting, fold)
             smac.tell(trial, TrialValue(own[fold]), save=False)
-            yield (setting, float(np.mean(list(own.values())))) if len(own) == N_FOLDS else None
+            yield (
+                (setting, float(np.mean(list(own.values()))))
+                if len(own) == problem.n_folds
+                else None
+            )
 
 
 def _configuration_space(coordinates: Coordinates, seed: int) -> Any:
