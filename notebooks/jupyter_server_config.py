@@ -6,13 +6,19 @@ JupyterLab writes the name and version of your kernel into a notebook, and then 
 import json
 from pathlib import Path
 
-
-def keep_kernel_metadata(model, path, contents_manager):
-    file = Path(contents_manager.root_dir, path.strip("/"))
-    if model["type"] == "notebook" and file.is_file():
-        saved, new = json.loads(file.read_bytes())["metadata"], model["content"]["metadata"]
-        if "fasttune" in saved:
-            new.update({key: saved[key] for key in ("kernelspec", "language_info")})
+from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 
 
-c.FileContentsManager.pre_save_hook = keep_kernel_metadata  # noqa: F821
+class KeepingKernelMetadata(AsyncLargeFileManager):
+    """A subclass, because Jupyter warns whenever the option `pre_save_hook` is set."""
+
+    async def save(self, model, path=""):
+        file = Path(self.root_dir, path.strip("/"))
+        if model.get("type") == "notebook" and file.is_file():
+            saved, new = json.loads(file.read_bytes())["metadata"], model["content"]["metadata"]
+            if "fasttune" in saved:
+                new.update({key: saved[key] for key in ("kernelspec", "language_info")})
+        return await super().save(model, path)
+
+
+c.ServerApp.contents_manager_class = KeepingKernelMetadata  # noqa: F821

@@ -3,6 +3,7 @@
 A notebook's metadata holds its parameters for these tests: see `runner.settings`.
 """
 
+import asyncio
 import json
 import os
 import random
@@ -18,7 +19,6 @@ import pandas as pd
 import papermill
 import pytest
 from jupyter_client import KernelManager
-from jupyter_server.services.contents.filemanager import FileContentsManager
 from traitlets.config.loader import PyFileConfigLoader
 
 from fasttune.experiments.runner import find_notebooks, reproduce, settings, short_name
@@ -163,9 +163,9 @@ def test_saving_in_jupyterlab_keeps_the_kernels_metadata(tmp_path):
     committed = find_notebooks(["experiment-1"])[0]
     path = Path(shutil.copy(committed, tmp_path))
     config = PyFileConfigLoader("jupyter_server_config.py", str(committed.parent)).load_config()
-    contents = FileContentsManager(root_dir=str(tmp_path), config=config)
-    model = contents.get(path.name)
+    contents = config.ServerApp.contents_manager_class(root_dir=str(tmp_path))
+    model = asyncio.run(contents.get(path.name))
     model["content"].metadata.language_info.version = "4.0.0"
     model["content"].metadata.kernelspec.display_name = "Another Python"
-    contents.save(model, path.name)
+    asyncio.run(contents.save(model, path.name))
     assert path.read_bytes() == committed.read_bytes()
