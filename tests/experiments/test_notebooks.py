@@ -19,6 +19,7 @@ import pandas as pd
 import papermill
 import pytest
 from jupyter_client import KernelManager
+from nbformat.sign import MemorySignatureStore, NotebookNotary
 from traitlets.config.loader import PyFileConfigLoader
 
 from fasttune.experiments.runner import find_notebooks, reproduce, settings, short_name
@@ -164,6 +165,7 @@ def test_saving_in_jupyterlab_keeps_the_kernels_metadata(tmp_path):
     path = Path(shutil.copy(committed, tmp_path))
     config = PyFileConfigLoader("jupyter_server_config.py", str(committed.parent)).load_config()
     contents = config.ServerApp.contents_manager_class(root_dir=str(tmp_path))
+    contents.notary = NotebookNotary(secret=b"test", store_factory=MemorySignatureStore)
     model = asyncio.run(contents.get(path.name))
     model["content"].metadata.language_info.version = "4.0.0"
     model["content"].metadata.kernelspec.display_name = "Another Python"
