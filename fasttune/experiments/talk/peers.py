@@ -43,7 +43,7 @@ def tiny_flaml() -> pd.DataFrame:
     return rows.drop(columns=["elapsed", "wall"])
 
 
-def _flaml(data: Holdout, seed: int, limit: dict[str, float]) -> pd.DataFrame:
+def _flaml(data: Holdout, seed: int, limit: dict[str, Any]) -> pd.DataFrame:
     """FLAML at its defaults, but for the metric and one thread."""
     import flaml
 
