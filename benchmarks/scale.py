@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from timing import describe_machine, report
 
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 
 
 def spliced(corpus, n_rows):

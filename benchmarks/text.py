@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from timing import best_times, describe_machine, report
 
 from fasttune import BM25KNNClassifier, FastGridSearchCV, FastRandomizedSearchCV, load_dataset
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 
 TENTHS = [i / 10 for i in range(10)]
 PAPER_GRID = {"k1": TENTHS, "b": TENTHS, "n_neighbors": list(range(3, 22, 2))}

@@ -41,7 +41,7 @@ from fasttune import (
 )
 from fasttune.commands.tune import tune
 from fasttune.report.page import render_page
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 
 SMALL, LARGE = 1000, 20_000
 

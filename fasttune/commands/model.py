@@ -15,8 +15,8 @@ from fasttune.commands.examples import Examples
 from fasttune.options import command, option
 from fasttune.persistence import load_model
 from fasttune.tables.columns import Columns, TypedCells
+from fasttune.tables.tokens import count_known_terms
 from fasttune.text.classifier import BM25KNNClassifier
-from fasttune.text.tokens import count_known_terms
 
 
 class TrainingTask(TypedDict):

@@ -13,7 +13,7 @@ from fasttune.tables.copies import find_copies
 from fasttune.tables.leaks import leaking_columns, note_on_leaks
 from fasttune.tables.parsing import distinct
 from fasttune.tables.splits import Plan, plan_splits
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 from fasttune.wording import count, listing
 
 _SHOWN = 5

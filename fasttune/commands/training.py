@@ -26,7 +26,7 @@ from fasttune.metrics.intervals import Answers
 from fasttune.options import option
 from fasttune.report.contents import Report
 from fasttune.tables.splits import Plan
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 from fasttune.wording import quoted
 
 type Baseline = Callable[[np.ndarray, np.ndarray], Answers | None]  # from rows to fit and to label

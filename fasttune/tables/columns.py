@@ -232,7 +232,7 @@ class Columns:
         return ["\n".join(filter(None, parts)) for parts in rows]
 
     def _count(self, texts: list[str], learning: bool) -> sparse.csr_array:
-        from fasttune.text import tokens  # Tables without text never load Numba.
+        from fasttune.tables import tokens  # Tables without text never load Numba.
 
         if not learning:
             return tokens.count_known_terms(texts, None, self._column_of_word)

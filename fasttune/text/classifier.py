@@ -20,11 +20,11 @@ from sklearn.utils.validation import (
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
 from fasttune.tables.labels import number_classes
+from fasttune.tables.tokens import Tokenizer, count_known_terms, count_terms
 from fasttune.text.index import IDF, Documents, as_documents, build_index, shared_terms, take
 from fasttune.text.inputs import as_texts
 from fasttune.text.neighbors import Searcher
 from fasttune.text.similarity import damping, key_row, key_similarity, share
-from fasttune.text.tokens import Tokenizer, count_known_terms, count_terms
 from fasttune.text.votes import Ballots, elect, probabilities
 
 LARGEST_COUNT = 1e12  # Beyond this the bounds, which are float32, could overflow.

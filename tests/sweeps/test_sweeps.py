@@ -293,8 +293,7 @@ def test_search_results_equal_scikit_learns(make, seed):
         make_scorer(fbeta_score, beta=2, average="macro"),
         lambda model, X, y: model.score(X, y) ** 2,
     )
-    # After a step with copy=False, scikit-learn scores training rows that it has scaled twice.
-    on_training_rows = rng.random() < 0.3 and "copy=False" not in repr(estimator)
+    on_training_rows = rng.random() < 0.3
     options = {"cv": cv, "scoring": scoring, "return_train_score": on_training_rows}
     assert_searches_agree(estimator, grid, X, y, fit_params, **options)
 

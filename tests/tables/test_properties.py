@@ -11,7 +11,7 @@ from fasttune.commands.splits import split_examples
 from fasttune.files.reading import read_batches, read_table
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 
 WORDS = [a + b + c for a in "bdgkmprstz" for b in "aeiou" for c in "bdgkmprstz"]
 

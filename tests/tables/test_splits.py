@@ -5,7 +5,7 @@ import pytest
 
 from fasttune.tables.copies import number_texts
 from fasttune.tables.splits import plan_splits
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 
 
 def every_split(plan):

@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fasttune
 from fasttune import BM25KNNClassifier
-from fasttune.text import tokens
-from fasttune.text.tokens import count_terms
+from fasttune.tables import tokens
+from fasttune.tables.tokens import count_terms
 
 TEXTS = ["red fox", "red hen hen", "red deer", "blue jay", "grey heron"]
 LABELS = ["warm", "warm", "warm", "cold", "dull"]

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from fasttune import BM25KNNClassifier
 from fasttune.sweeps.bm25 import sweep_bm25
+from fasttune.tables.tokens import count_terms
 from fasttune.text.classifier import find_keys
 from fasttune.text.index import as_documents, build_index
 from fasttune.text.neighbors import Searcher
 from fasttune.text.similarity import key_row
-from fasttune.text.tokens import count_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 

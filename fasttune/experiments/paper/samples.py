@@ -17,8 +17,8 @@ from fasttune.files.reading import read_table
 from fasttune.tables.columns import Columns
 from fasttune.tables.labels import labelled_rows
 from fasttune.tables.names import choose_label, choose_texts
+from fasttune.tables.tokens import count_terms
 from fasttune.text.preprocessing import preprocess
-from fasttune.text.tokens import count_terms
 
 MADE_UP = "made-up"  # The corpus of the studies' tiny runs.
 

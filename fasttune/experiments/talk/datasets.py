@@ -13,7 +13,7 @@ from fasttune.commands.examples import Source, load_examples
 from fasttune.commands.splits import split_examples
 from fasttune.files.datasets import load_dataset
 from fasttune.tables.splits import Split, stratified_splits
-from fasttune.text.tokens import count_terms
+from fasttune.tables.tokens import count_terms
 
 # In the order of the talk's table.
 TEN = (
