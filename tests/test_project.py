@@ -17,7 +17,8 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "__main__ __init__",
     "cli",
-    "commands experiments",
+    "experiments",
+    "commands",
     "report",
     "persistence",
     "files",
