@@ -1,4 +1,4 @@
-"""Reading and writing each format beside pandas. docs/benchmarks.md has the figures.
+"""Reading and writing each format beside pandas.
 
     python benchmarks/files.py [--rows 1000 200000]
 

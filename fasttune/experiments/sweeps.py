@@ -19,9 +19,9 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
-from fasttune.experiments import PROFILES
+from fasttune.experiments import PROFILES, PROJECT, RESULTS
 from fasttune.experiments.searches import LONG_GRIDS, TimedSearch, everyday_searches, number_of
-from fasttune.experiments.store import Store, Study
+from fasttune.experiments.store import Store, Study, read_rows
 from fasttune.experiments.timing import alone, timed
 from fasttune.files.datasets import TALK_DATASETS, load_dataset
 from fasttune.report.theme import METHOD_COLORS
@@ -30,6 +30,7 @@ from fasttune.sweeps.runner import draw_seeds
 
 SEARCHES = everyday_searches() | LONG_GRIDS
 STAND_IN, _STAND_IN_ROWS = "stand-in", 300
+_FILE = "sweep-times.csv"
 _QUICK = (5, 14, 20, 22, 23)
 FORESTS = range(1, 10)  # the numbers of the everyday searches that tune a forest
 
@@ -42,14 +43,20 @@ def assert_same_scores(ours: Any, theirs: Any) -> int:
 
 
 def for_profile(
-    profile: str, learners: Any, size: int | None, has_data: bool
+    profile: str, learners: Any, size: int | None, measure: bool, folder: str | Path | None
 ) -> tuple[Sequence[str], int | None]:
-    """A notebook's `learners` and `size`, with the profile's in the place of None."""
+    """A notebook's `learners` and `size`, with the profile's in the place of None.
+
+    A redrawing takes only those of the profile's searches that have stored rows.
+    """
     if profile not in PROFILES:
         raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
     if learners is None:
         learners = [n for n in everyday_searches() if profile != "quick" or number_of(n) in _QUICK]
-    return learners, _STAND_IN_ROWS if size is None and not has_data else size
+        if not measure and size is None:
+            stored = set(read_rows(PROJECT / RESULTS / _FILE)["learner"])
+            learners = [name for name in learners if name in stored]
+    return learners, _STAND_IN_ROWS if size is None and measure and not folder else size
 
 
 def sweep_times(
@@ -73,7 +80,7 @@ def sweep_times(
         for name in learners
         for dataset in ([f"{STAND_IN}:{size}"] if size else SEARCHES[name].datasets.split())
     ]
-    study = Study("sweep-times.csv", partial(time_searches, folder=folder), _tiny_run)
+    study = Study(_FILE, partial(time_searches, folder=folder), _tiny_run)
     rows = store.rows(study, cases).set_index(["learner", "dataset"])
     times = rows[["equal scores", "scikit-learn", "ours", "ours on two threads"]]
     return times.assign(**{"speed-up": times["scikit-learn"] / times["ours"]})

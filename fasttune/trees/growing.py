@@ -132,8 +132,8 @@ def _find_split(columns: Any, sample: Any, setting: Any, node: Any, sums: Any, w
         end -= 1
         features[place], features[end] = features[end], feature
     _copy(work.constants, features, n_known * (n_known_drawn > 0))
-    for place in range(n_known, n_known + n_found):
-        work.constants[place] = features[place]
+    for found in range(n_known, n_known + n_found):
+        work.constants[found] = features[found]
     node.n_constant = n_known + n_found
     if node.identity and not is_known:
         known.identity, known.min_leaf, known.proxy = node.identity, setting.min_leaf, best.proxy
@@ -212,9 +212,9 @@ def _add_children(
     # Whole sums allow subtraction, and then the larger child's rows are not touched.
     smaller = np.int64(2 * n_left > node.size)
     for turn in range(2 - sample.is_whole):
-        side = smaller ^ turn
-        tree.nodes[first + side].stamp = index + 1
-        _add_up(sample, tree.nodes[first + side], shifted(left, side * n_sums), n_sums, work)
+        added = smaller ^ turn
+        tree.nodes[first + added].stamp = index + 1
+        _add_up(sample, tree.nodes[first + added], shifted(left, added * n_sums), n_sums, work)
     if sample.is_whole:
         for i in range(n_sums):
             left[(1 - smaller) * n_sums + i] = sums[i] - left[smaller * n_sums + i]

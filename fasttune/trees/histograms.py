@@ -84,7 +84,8 @@ def _pick(columns: Any, node: Any, column: Any, work: Any) -> Any:
     n_keys, lowest, highest = 0, _ABOVE_ALL, 0
     if common < 0:
         for i in range(size):
-            keys[i] = rank = np.int64(ranks[rows[i]])
+            rank: Any = np.int64(ranks[rows[i]])
+            keys[i] = rank
             lowest, highest = min(lowest, rank), max(highest, rank)
         return rows, size, lowest, highest
     if column.n_listed < 2 * size + 16 or column.table < 0:

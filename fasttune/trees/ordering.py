@@ -24,7 +24,8 @@ def ordered_cut(
     lowest, highest, n_present = ROW, 0, size
     if setting.is_random:
         for i in range(size):
-            work.keys[i] = rank = np.int64(ranks[rows[i] & ROW])
+            rank: Any = np.int64(ranks[rows[i] & ROW])
+            work.keys[i] = rank
             lowest, highest = min(lowest, rank), max(highest, rank)
     else:
         for i in range(size):

@@ -501,9 +501,12 @@ def test_nesting_cloning_and_pickling():
     assert again.get_params()["progress"] is False
 
 
-@pytest.mark.parametrize(
-    ("backend", "n_jobs"), [("threading", 2), ("threading", 9), ("loky", 2), ("multiprocessing", 2)]
-)
+def test_workers_that_start_afresh_for_each_search():
+    with parallel_config("multiprocessing"):
+        agree(*BAYES, n_jobs=2, pre_dispatch=1)
+
+
+@pytest.mark.parametrize(("backend", "n_jobs"), [("threading", 2), ("threading", 9), ("loky", 2)])
 def test_workers(backend, n_jobs):
     pipeline = make_pipeline(MinMaxScaler(), MultinomialNB())
     grid = {"minmaxscaler__clip": [True, False], "multinomialnb__alpha": [1, -1, 2]}

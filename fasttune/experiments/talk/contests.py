@@ -108,7 +108,9 @@ def tiny_twenty() -> list[Any]:
     middles = [Space(problem.space([name])) for name in problem.arms]
     settings = [space.decode(space.encode({})) for space in middles]
     made_up = {
-        str(arm): ArmRecord(Progress(t, *[1 / (2 + t * arm % 7 + t)] * 2, None) for t in count())
+        str(arm): ArmRecord(
+            Progress(t, risk := 1 / (2 + t * arm % 7 + t), risk, None) for t in count()
+        )
         for arm in (1, 2, 3)
     }
     return [
