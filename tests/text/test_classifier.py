@@ -113,7 +113,7 @@ def test_tokens_do_not_depend_on_blocks_or_the_size_of_the_lexicon(monkeypatch):
     texts = [" ".join(f"{n:x}" for n in rng.integers(9000, size=size)) for size in range(200)]
     expected, vocabulary = count_terms(texts, tokenizer=str.split)
     for block in (2**21, 500):
-        monkeypatch.setattr(tokens, "_BLOCK_CHARACTERS", block)
+        monkeypatch.setattr("fasttune.tables.words._BLOCK_CHARACTERS", block)
         counts, found = count_terms(texts)
         assert found == vocabulary and (counts != expected).nnz == 0
 
