@@ -8,23 +8,26 @@ import numpy as np
 
 # hits and predicted are (models, classes); actual is (classes,).
 type Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-_CELLS_AT_ONCE = 2**20
+CELLS_AT_ONCE = 2**20
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return np.divide(above, below, out=np.zeros(above.shape), where=below != 0)
 
 
 def _precision(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    return _ratio(hits, predicted)
+    return ratio(hits, predicted)
 
 
 def _recall(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    return _ratio(hits, actual)
+    return ratio(hits, actual)
 
 
 def _f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    return _ratio(2 * hits, actual + predicted)
+    return ratio(2 * hits, actual + predicted)
+
+
+PER_CLASS: dict[str, Metric] = {"precision": _precision, "recall": _recall, "f1": _f1}
 
 
 def _accuracy(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -38,7 +41,7 @@ def _balanced_accuracy(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarr
 def _matthews(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
     n = actual.sum()
     spread = (n**2 - (predicted**2).sum(axis=1)) * (n**2 - (actual**2).sum())
-    return _ratio(hits.sum(axis=1) * n - (predicted * actual).sum(axis=1), np.sqrt(spread))
+    return ratio(hits.sum(axis=1) * n - (predicted * actual).sum(axis=1), np.sqrt(spread))
 
 
 def _averaged(
@@ -69,7 +72,7 @@ def counted_metric(name: str, classes: np.ndarray, learnt: Any) -> Metric | None
         "matthews_corrcoef": _matthews,
     }
     kind, _, average = name.partition("_")
-    per_class = {"precision": _precision, "recall": _recall, "f1": _f1}.get(kind)
+    per_class = PER_CLASS.get(kind)
     if per_class is None:
         return whole.get(name)
     if average == "micro":  # With one label to a row, all three are the accuracy.
@@ -108,7 +111,7 @@ class ClassCounts:
         """One score per model."""
         n_classes, n_models = self.hits.shape
         actual = np.bincount(self.truth, minlength=n_classes).astype(np.float64)
-        step, scores = max(1, _CELLS_AT_ONCE // n_classes), []
+        step, scores = max(1, CELLS_AT_ONCE // n_classes), []
         for first in range(0, n_models, step):
             hits = np.ascontiguousarray(self.hits[:, first : first + step].T, np.float64)
             predicted = np.ascontiguousarray(hits + self.false_alarms[:, first : first + step].T)

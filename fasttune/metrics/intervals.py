@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from sklearn import config_context
 from sklearn.metrics import get_scorer_names
 
+from fasttune.metrics.indicators import COUNTED_SCORES
 from fasttune.metrics.scores import score_recorded
 
 FOR_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
@@ -21,7 +22,7 @@ _BLOCKS = 20
 class Answers(NamedTuple):
     """What a model said about some rows."""
 
-    labels: np.ndarray  # (rows,) class numbers
+    labels: np.ndarray  # (rows,) class numbers, or (rows, classes) booleans for sets of labels
     probabilities: np.ndarray | None = None  # (rows, classes), where the score needs them
 
 
@@ -39,8 +40,10 @@ def needs_probabilities(scoring: str) -> bool:
     return scoring.startswith(_OF_PROBABILITIES)
 
 
-def scoring_names() -> list[str]:
-    """scikit-learn's scores for classifiers that give one label a row."""
+def scoring_names(multilabel: bool = False) -> list[str]:
+    """scikit-learn's scores for classifiers that give a row one label, or a set of labels."""
+    if multilabel:
+        return [*COUNTED_SCORES]
     return [
         name
         for name in get_scorer_names()

@@ -22,6 +22,28 @@ class Winners:
         return (self.classes[column] for column in np.concatenate(list(self.blocks)).T)
 
 
+@dataclass
+class LabelSets:
+    """Many classifiers' sets of labels. Iterating gives each one's indicator matrix.
+
+    A block covers a run of rows, and lists the pairs of a row and a label that some model may
+    give: where each row's pairs start, their labels, and (pairs, models) booleans.
+    """
+
+    n_labels: int
+    dtype: Any
+    blocks: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        starts, labels, given = zip(*self.blocks, strict=True)
+        sizes = np.concatenate([*map(np.diff, starts)])
+        pairs = np.repeat(np.arange(len(sizes)), sizes), np.concatenate(labels)
+        for own in np.concatenate(given).T:
+            indicators = np.zeros((len(sizes), self.n_labels), self.dtype)
+            indicators[pairs] = own
+            yield indicators
+
+
 class Responses:
     """Looks to a scorer like one model after another, each with the methods and tags of `like`.
 

@@ -15,8 +15,9 @@ from sklearn.metrics import get_scorer
 
 from fasttune.metrics.counted import ClassCounts, counted_metric
 from fasttune.metrics.direct import direct_formula
-from fasttune.metrics.responses import Responses, Winners
-from fasttune.metrics.truth import Truth
+from fasttune.metrics.indicators import COUNTED_SCORES, count_scores
+from fasttune.metrics.responses import LabelSets, Responses, Winners
+from fasttune.metrics.truth import Truth, as_indicators
 
 
 def score_all(
@@ -54,20 +55,33 @@ def score_recorded(
     """A scorer, or its name, applied to each of several classifiers' answers for the rows `X`.
 
     `truth` is (rows,) and `winners` (models, rows), both places in `classes`. `probabilities` is
-    each model's (rows, classes), where the score needs them.
+    each model's (rows, classes), where the score needs them. For sets of labels, `truth` and each
+    model's `winners` are (rows, classes) booleans.
     """
-    if isinstance(scoring, str) and (metric := counted_metric(scoring, classes, classes)):
+    are_sets = truth.ndim == 2
+    if are_sets and scoring in COUNTED_SCORES:
+        return count_scores([scoring], truth, winners, len(winners))[scoring]
+    if (
+        not are_sets
+        and isinstance(scoring, str)
+        and (metric := counted_metric(scoring, classes, classes))
+    ):
         counts = ClassCounts(truth, len(classes), len(winners))
         counts.add_each(winners)
         return counts.score(metric)
 
     def respond(method: str) -> Iterable[np.ndarray]:
         if method == "predict":
-            return (classes[own] for own in winners)
+            return (own.astype(int) if are_sets else classes[own] for own in winners)
         return probabilities if method == "predict_proba" else map(np.log, probabilities)
 
-    models = Responses(DummyClassifier(), len(winners), respond, classes, X)
-    labels, scorer = classes[truth], cache(lambda: get_scorer(scoring))
+    labels, scorer = (
+        truth.astype(int) if are_sets else classes[truth],
+        cache(lambda: get_scorer(scoring)),
+    )
+    # Two classes for each label, or a scorer would take two labels for the two classes of one.
+    shown = np.tile([0, 1], (len(classes), 1)) if are_sets else classes
+    models = Responses(DummyClassifier(), len(winners), respond, shown, X)
     names = {"score": scoring if isinstance(scoring, str) else None}
     return score_all(names, models, Truth(labels), lambda _: scorer()(models, X, labels))["score"]
 
@@ -76,6 +90,8 @@ def _counted_scores(
     names: Mapping[str, str | None], models: Responses, truth: Truth
 ) -> dict[str, np.ndarray]:
     """Those of the metrics that follow from each class's counts of predictions and hits."""
+    if truth.indicators is not None:
+        return _counted_label_scores(names, models, truth.indicators)
     classes = truth.classes_with(models.classes_)
     if classes is None:
         return {}
@@ -98,6 +114,27 @@ def _counted_scores(
         except _OddLabels:
             return {}
     return {metric: counts.score(formula) for metric, formula in metrics.items()}
+
+
+def _counted_label_scores(
+    names: Mapping[str, str | None], models: Responses, truth: np.ndarray
+) -> dict[str, np.ndarray]:
+    def checked(predicted: Any) -> np.ndarray:
+        given = as_indicators(predicted)
+        if given is None or given.shape != truth.shape:
+            raise _OddLabels
+        return given
+
+    counted = {metric: name for metric, name in names.items() if name and name in COUNTED_SCORES}
+    if not counted:
+        return {}
+    answers = models.respond("predict")
+    predictions = answers if isinstance(answers, LabelSets) else map(checked, answers)
+    try:
+        scores = count_scores(counted.values(), truth, predictions, models.n_models)
+    except _OddLabels:
+        return {}
+    return {metric: scores[name] for metric, name in counted.items()}
 
 
 class _OddLabels(Exception):

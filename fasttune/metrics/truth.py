@@ -5,14 +5,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+
+
+def as_indicators(y: Any) -> np.ndarray | None:
+    """`y` as (rows, labels) booleans, or None unless it is two or more columns of 0 and 1."""
+    values = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if values.ndim != 2 or values.shape[1] < 2:
+        return None
+    if values.dtype == bool:
+        return values
+    if values.dtype.kind not in "iufO" or pd.isna(values).any():
+        return None
+    ones = values == 1
+    return ones if (ones | (values == 0)).all() else None
 
 
 class Truth:
     """`classes` is None unless `y` is one column of labels that scikit-learn's scorers take."""
 
     def __init__(self, y: Any) -> None:
-        values = np.asarray(y)
+        values = y.toarray() if sparse.issparse(y) else np.asarray(y)
         self.y = values[:, 0] if values.shape[1:] == (1,) else values
+
+    @cached_property
+    def indicators(self) -> np.ndarray | None:
+        """`y` as booleans, if it is an indicator matrix that scikit-learn's scorers take."""
+        return None if self.y.dtype == object else as_indicators(self.y)
 
     @cached_property
     def _numbered(self) -> tuple[Any, Any]:

@@ -75,6 +75,8 @@ class Scoring:
             classes = getattr(learner, "classes_", None)
         elif not is_classifier(learner):
             classes = None
+        elif (indicators := truth_of("fit").indicators) is not None:
+            classes = np.arange(indicators.shape[1])
         elif (classes := truth_of("fit").classes) is None:
             classes = np.unique(truth_of("fit").y)
         models = Responses(learner, fitted.n_models, partial(fitted.respond, side), classes, X)

@@ -31,6 +31,7 @@ class Sweep(NamedTuple):
     alone: bool
     threads: bool | Callable[[Setting], bool]
     prepare: Callable[..., Any] | None
+    multilabel: bool
 
 
 _SWEEPS: dict[type | str, Sweep] = {}
@@ -46,6 +47,7 @@ def register_sweep(
     alone: bool = False,
     threads: bool | Callable[[Setting], bool] = False,
     prepare: Callable[..., Any] | None = None,
+    multilabel: bool = False,
 ) -> Callable[[SweepFit], SweepFit]:
     """Decorate `sweep(learner, settings, X, y, **fit_params)`, for the searches and the bandit.
 
@@ -56,7 +58,8 @@ def register_sweep(
     gets there a list of each X that the predictor will be given.
 
     Either may raise `CannotShare`, and the predictor may give one in place of a single answer.
-    A fit parameter that the sweep's signature lacks declines too, as does a `y` of several columns.
+    A fit parameter that the sweep's signature lacks declines too, as does a `y` of several columns
+    without `multilabel`.
 
     Parameters
     ----------
@@ -82,12 +85,14 @@ def register_sweep(
         Work on each row by itself, done once for all splits. The sweep gets rows of the result in
         place of X, unless it follows a pipeline step. `memo` is a dict that lasts for the search.
         Such a sweep stays on the calling machine, and a cluster gets what it spreads.
+    multilabel : bool
+        Whether the sweep also takes an indicator matrix as `y`. It gets it as a boolean array.
     """
     names = (divide_by,) if isinstance(divide_by, str) else divide_by or ()
     heard_of = None if known is None else frozenset(known)
 
     def register(fit: SweepFit) -> SweepFit:
-        options = covers, canonical, names, alone, threads, prepare
+        options = covers, canonical, names, alone, threads, prepare, multilabel
         for learner in learners:
             # Our own sweeps load late, and must not replace a user's.
             if learner not in _SWEEPS or not fit.__module__.startswith(f"{__package__}."):

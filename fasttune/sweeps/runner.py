@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from inspect import signature
 from time import perf_counter
@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from fasttune.metrics.responses import Winners
+from fasttune.metrics.responses import LabelSets, Winners
+from fasttune.metrics.truth import as_indicators
 from fasttune.sweeps.groups import Group, configured, find_groups
-from fasttune.sweeps.protocol import REMARKS, CannotShare, Predictor, Setting
+from fasttune.sweeps.protocol import REMARKS, CannotShare, Predictor, Setting, Sweep
 
 
 class Side(NamedTuple):
@@ -105,7 +106,7 @@ class Runner:
         reason, fault, asked = group.reason, None, ()
         if group.sweep:
             try:
-                swept = self._sweep(group, group.sweep.fit)
+                swept = self._sweep(group, group.sweep)
             except _SweepStopped as stopped:
                 fault, asked = stopped.args[0], stopped.args[1:]
             else:
@@ -149,7 +150,7 @@ class Runner:
         respond = cache(lambda side, method: [getattr(model, method)(sides[side].X)])
         return Fitted(model, False, 1, respond, sides)
 
-    def _sweep(self, group: Group, sweep: Callable[..., Predictor]) -> Pass:
+    def _sweep(self, group: Group, sweep: Sweep) -> Pass:
         done, started = Pass(list(group.settings), True), perf_counter()
         sides, own_fits = self.get_sides(True), dict[int, Fitted]()
         X, y, params = sides["fit"]
@@ -165,17 +166,18 @@ class Runner:
 
         def respond(side: str, method: str) -> Iterable[np.ndarray]:
             answers = _guarded(partial(predictor, sides[side].X, method), side, method)
-            if isinstance(answers, Winners):
-                return Winners(answers.classes, _guarded_each(answers.blocks, side, method))
+            if isinstance(answers, Winners | LabelSets):
+                return replace(answers, blocks=_guarded_each(answers.blocks, side, method))
             return _guarded_each(each_answer(answers, side, method), side, method)
 
         def start() -> Predictor:
             learner, settings = seeded(clone(group.learner), self.seed), group.settings.values()
-            wanted = "queries" in signature(sweep).parameters
+            wanted = "queries" in signature(sweep.fit).parameters
             more = (
                 {"queries": [s.X for name, s in sides.items() if name != "fit"]} if wanted else {}
             )
-            return sweep(learner, list(settings), X, _one_column(learner, y), **params, **more)
+            target = _target(learner, y, sweep.multilabel)
+            return sweep.fit(learner, list(settings), X, target, **params, **more)
 
         with REMARKS.set({}):
             predictor = _guarded(start)
@@ -208,7 +210,9 @@ def _fails(fitted: Fitted, *asked: str) -> bool:
     return False
 
 
-def _one_column(learner: Any, y: Any) -> Any:
+def _target(learner: Any, y: Any, multilabel: bool) -> Any:
+    if multilabel and (indicators := as_indicators(y)) is not None:
+        return indicators
     shape = np.shape(y)
     if shape[1:] == (1,) and is_classifier(learner):
         return np.ravel(y)

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
+from fasttune.metrics.truth import as_indicators
 from fasttune.options import option
 from fasttune.tables.cells import Cells
 from fasttune.tables.numbers import common_unit, parse_numbers
@@ -25,6 +26,10 @@ from fasttune.tables.parsing import (
 from fasttune.wording import count, listing, quoted
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")  # not 007
+_NOT_INDICATORS = (
+    "For several labels a row, y must be a matrix of 0 and 1 with a column for each label. "
+    "scikit-learn's MultiLabelBinarizer makes one from lists of labels."
+)
 _MOST_GRADES = 20  # So few different numbers may be classes, as marks and ratings are.
 _CLASS_WORD = re.compile(r"class|categ|code|type|intent|topic|group|cluster|(\b|_)id\b", re.I)
 _QUANTITY_WORD = re.compile(
@@ -32,6 +37,27 @@ _QUANTITY_WORD = re.compile(
     r"quantity|total|score|weight|height|size|duration)(?![a-z])",
     re.IGNORECASE,
 )
+
+
+def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """As `number_classes`, but an indicator matrix gives its columns and itself as booleans.
+
+    The columns of a DataFrame keep their names. Those of any other matrix are numbered.
+    """
+    if isinstance(y, list | tuple | pd.Series) and isinstance(
+        next(iter(y), None), set | frozenset | list | tuple | np.ndarray
+    ):
+        is_table = not isinstance(y, pd.Series) and len({*map(np.shape, y)}) == 1
+        if not is_table or not np.ndim(y[0]):
+            raise ValueError(_NOT_INDICATORS)
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    if len(shape) != 2 or shape[1] < 2:
+        return number_classes(y)
+    if (indicators := as_indicators(y)) is None:
+        refuse_missing_labels(y)
+        raise ValueError(_NOT_INDICATORS)
+    names = y.columns.to_numpy() if isinstance(y, pd.DataFrame) else np.arange(shape[1])
+    return names, np.ascontiguousarray(indicators)
 
 
 def number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -35,8 +35,11 @@ def plan_splits(
     dealt, or without groups whole texts. A text that still lands on both sides leaves the training
     side: joining its groups instead would let one stock phrase chain every customer together.
 
+    `labels` may also be an indicator matrix; see `strata`.
+
     With `times`, the latest rows are held out, and each fold trains on the rows before its own.
     """
+    labels = strata(labels)
     ties = [numbers for numbers in (groups, copies) if numbers is not None]
     units = ties[0] if ties else np.arange(len(labels))
     units = np.random.default_rng(seed).permutation(units.max() + 1)[units]
@@ -69,7 +72,16 @@ def stratified_splits(
     """
     units = np.arange(len(labels)) if copies is None else copies
     shuffled = np.random.default_rng(seed).permutation(units.max() + 1).argsort()
-    return _folds(_deal(shuffled[units], labels, n_folds), [])
+    return _folds(_deal(shuffled[units], strata(labels), n_folds), [])
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """Class numbers as they are. A row of an indicator matrix counts as its rarest label."""
+    if labels.ndim == 1:
+        return labels
+    rarest_first = np.argsort(labels.sum(axis=0), kind="stable")
+    rarest = rarest_first[labels[:, rarest_first].argmax(axis=1)]
+    return np.where(labels.any(axis=1), rarest, labels.shape[1])
 
 
 def _folds(parts: np.ndarray, ties: list[np.ndarray]) -> list[Split]:

@@ -3,14 +3,17 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
+from sklearn.metrics import average_precision_score, get_scorer
 
+from fasttune.metrics.indicators import COUNTED_SCORES
 from fasttune.metrics.regression import FORMULAS
-from fasttune.metrics.responses import Responses
+from fasttune.metrics.responses import LabelSets, Responses
 from fasttune.metrics.scores import score_all, score_recorded
-from fasttune.metrics.truth import Truth
+from fasttune.metrics.truth import Truth, as_indicators
 
 
 class Known(ClassifierMixin, BaseEstimator):
@@ -103,3 +106,48 @@ def test_the_roc_area_of_decision_values_keeps_ties(dtype):
         y = rng.choice([-1, 1], 700)
         margins = (y + rng.normal(size=700)).round(digits).astype(dtype)
         assert by_formula("roc_auc", model, margins, y) == get_scorer("roc_auc")(model, margins, y)
+
+
+class Echo(ClassifierMixin, BaseEstimator):
+    """A classifier whose X is its sets of labels."""
+
+    classes_ = np.arange(3)
+
+    def predict(self, X):
+        return X
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+@pytest.mark.parametrize(
+    ("n_rows", "n_labels", "share"), [(9, 2, 0), (300, 64, 0.02), (40, 300, 0.9)]
+)
+def test_scores_of_label_sets_are_equal_to_the_last_bit(n_rows, n_labels, share):
+    rng = np.random.default_rng(n_rows)
+    truth = rng.random((n_rows, n_labels)) < share
+    given = np.array([truth ^ (rng.random(truth.shape) < 0.01), ~truth[::-1], truth & False])
+    blocks = []
+    for part in np.array_split(given, 3, axis=1):
+        pairs = sparse.csr_array(part.any(axis=0))
+        blocks.append((pairs.indptr, pairs.indices, part[:, *pairs.nonzero()].T.copy()))
+    as_pairs = LabelSets(n_labels, int, blocks)
+    assert np.array_equal(list(as_pairs), given)
+    names = {name: name for name in COUNTED_SCORES}
+    expected = {name: [get_scorer(name)(Echo(), own, truth) for own in given] for name in names}
+    for answers in given.astype(int), as_pairs:
+        models = Responses(Echo(), len(given), lambda _, answers=answers: answers, Echo.classes_)
+        found = score_all(names, models, Truth(sparse.csr_array(truth)), pytest.fail)
+        assert {name: own.tolist() for name, own in found.items()} == expected
+
+
+def test_two_labels_are_not_taken_for_two_classes():
+    shares = np.random.default_rng(0).random((2, 50, 2))
+    truth = shares[1] < 0.5
+    found = score_recorded("average_precision", np.arange(2), truth, [truth], shares[:1])
+    assert found.tolist() == [average_precision_score(truth, shares[0])]
+
+
+def test_only_zeros_and_ones_are_indicators():
+    mixed = pd.DataFrame({"a": [True, False], "b": pd.array([0, 1], "Int64")})
+    assert as_indicators(mixed).tolist() == [[True, False], [False, True]]
+    for y in [0, 1], [[0], [1]], [[0, 2]], [[0, np.nan]], [["0", "1"]], mixed.shift():
+        assert as_indicators(y) is None
