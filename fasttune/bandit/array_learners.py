@@ -173,7 +173,8 @@ def _forest(forest: Any) -> FlatTrees:
     trees = [
         LinkedTree(
             t.children_left < 0, t.n_node_samples, t.children_left, t.children_right,
-            t.feature, t.threshold, t.missing_go_to_left, t.value[:, 0],
+            t.feature, t.threshold, t.missing_go_to_left,
+            t.value[:, 0] if t.n_outputs == 1 else t.value[:, :, 1],  # classes, or labels
         )
         for t in (tree.tree_ for tree in forest)
     ]  # fmt: skip

@@ -38,7 +38,7 @@ def choose_arms(given: Any, data: TrainingRows, seconds: float) -> dict[str, Arm
         arms = {name: as_arm(name, arm) for name, arm in given.items()}
     else:
         raise ValueError(f"arms must be None, 'talk' or a dict of arms, not {given!r}.")
-    if data.has_independent_rows:
+    if data.has_independent_rows and data.y.ndim == 1:
         return arms
     return {name: replace(arm, out_of_bag=False) for name, arm in arms.items()}
 

@@ -1,13 +1,15 @@
 """Greedy ensemble selection (Caruana et al., 2004) among the trials that finished every fold."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttune.bandit.model import Member, reweighted, tempered
-from fasttune.bandit.risk import Risk
+from fasttune.bandit.model import Member, Thresholds, reweighted, tempered
+from fasttune.bandit.multilabel import tempered_odds
+from fasttune.bandit.risk import LabelRisk, Risk
 from fasttune.bandit.space import Setting
+from fasttune.tables.labels import indicators
 
 _ROUNDS = 30
 _KEPT_PER_ARM = 8
@@ -38,10 +40,11 @@ class Candidate:
 class Blend(NamedTuple):
     weights: dict[Candidate, float]
     class_weights: np.ndarray
+    thresholds: Thresholds | None = None
 
     def proba(self) -> np.ndarray:
-        mean = sum(weight * member.proba for member, weight in self.weights.items())
-        return reweighted(mean, self.class_weights)
+        mean: Any = sum(weight * member.proba for member, weight in self.weights.items())
+        return mean if self.thresholds else reweighted(mean, self.class_weights)
 
 
 class Pool:
@@ -53,8 +56,7 @@ class Pool:
 
     def __init__(self, risk: Risk) -> None:
         self.risk, self.candidates = risk, list[Candidate]()
-        classes = np.arange(len(risk.classes))
-        self._truth = (risk.y[risk.rows, None] == classes).astype(np.float32)
+        self._truth = indicators(risk.y[risk.rows], len(risk.classes)).astype(np.float32)
         self._products: dict[Candidate, dict[Candidate, float]] = {}  # of their residuals
 
     def losses(self, variants: np.ndarray) -> np.ndarray:
@@ -65,8 +67,9 @@ class Pool:
         # learner that is less often right.
         if has_margins or (blends and len(self._truth) >= _ROWS_TO_CALIBRATE):
             tried = _MARGIN_TEMPERATURES if has_margins else _TEMPERATURES
-            new.temperature = min(tried, key=lambda t: float(self.losses(tempered(new.proba, t))))
-            new.proba = tempered(new.proba, new.temperature)
+            temper = tempered_odds if isinstance(self.risk, LabelRisk) else tempered
+            new.temperature = min(tried, key=lambda t: float(self.losses(temper(new.proba, t))))
+            new.proba = temper(new.proba, new.temperature)
         new.loss = float(self.losses(new.proba))
         rivals = sorted([*(c for c in self.candidates if c.arm == new.arm), new], key=_by_loss)
         leader = min(rivals, key=_by_risk)
@@ -109,7 +112,11 @@ class Pool:
         return single if self._is_clear(blend_risks, single_risks) else blend
 
     def with_class_weights(self, weights: dict[Candidate, float]) -> tuple[Blend, np.ndarray]:
-        """The blend with the class weights that suit the metric, and its risk on each fold."""
+        """The blend with the class weights or thresholds that suit the metric, and its risks."""
+        if isinstance(self.risk, LabelRisk):
+            mean: Any = sum(weight * member.proba for member, weight in weights.items())
+            thresholds, risks = self.risk.best_thresholds(mean)
+            return Blend(weights, np.ones(len(self.risk.classes)), thresholds), risks
         powers = (0,) if self.risk.is_accuracy else _CLASS_WEIGHT_POWERS
         blends = [Blend(weights, self.risk.shares**-power) for power in powers]
         risks = np.hstack([self.risk.by_fold(blend.proba()[None]) for blend in blends])

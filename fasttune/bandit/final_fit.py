@@ -13,12 +13,14 @@ from sklearn.naive_bayes import MultinomialNB
 from fasttune.bandit.budget import Clock
 from fasttune.bandit.ensemble import Blend, Candidate, Pool
 from fasttune.bandit.folds import MANY_CLASSES, TrainingRows, sample_rows
-from fasttune.bandit.model import Member
+from fasttune.bandit.model import Member, Thresholds
+from fasttune.bandit.multilabel import fit_member
 from fasttune.bandit.nearest_mean import NearestMean
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting
 from fasttune.bandit.workers import Worker
 from fasttune.tables.encoders import Preparation
+from fasttune.tables.labels import indicators
 from fasttune.text.classifier import BM25KNNClassifier
 
 _QUICK_ROWS = 2000
@@ -34,6 +36,7 @@ class Selection(NamedTuple):
     best_score: float
     proba: np.ndarray  # out of fold, for the risk's rows; empty if no trial ended
     notes: list[str]
+    thresholds: Thresholds | None
     interrupted: bool = False
 
 
@@ -90,8 +93,8 @@ class FinalFits:
         Boosting or a perceptron can diverge on all rows although it did not on any fold.
         """
         risk, n_rows = self.pool.risk, len(answers)
-        truth = risk.y[risk.rows[:n_rows]]
-        now, before = answers == truth, candidate.proba[:n_rows].argmax(axis=1) == truth
+        truth = indicators(risk.y[risk.rows[:n_rows]], len(risk.classes))
+        now, before = truth[np.arange(n_rows), [answers, candidate.proba[:n_rows].argmax(axis=1)]]
         lost, gained = np.sum(before & ~now), np.sum(now & ~before)
         return bool(lost - gained > 2 * np.sqrt(lost + gained))  # McNemar's test
 
@@ -113,9 +116,9 @@ class FinalFits:
             for c in weights
             if not c.is_final
         ]
-        best = next(iter(weights))
-        if self.blends:
-            best, blend = self.pool.usable(inf)[0], self.pool.with_class_weights(weights)[0]
+        best = self.pool.usable(inf)[0] if self.blends else next(iter(weights))
+        if self.blends or self.pool.risk.y.ndim == 2:
+            blend = self.pool.with_class_weights(weights)[0]
         return Selection(
             members,
             blend.class_weights,
@@ -124,6 +127,7 @@ class FinalFits:
             float(self.pool.risk.perfect_score - best.risk),
             blend.proba(),
             notes,
+            blend.thresholds,
         )
 
 
@@ -145,11 +149,14 @@ def quick_selection(data: TrainingRows, seed: int) -> Selection:
         learner = RandomForestClassifier(10, max_depth=12, random_state=seed)
     preparation = Preparation.learn(kind, table, y)
     return Selection(
-        [Member(1, preparation, learner.fit(preparation.apply(table, y), y), 1)],
+        [fit_member(learner, preparation, preparation.apply(table, y), y)],
         np.ones(len(data.classes)),
         [(name, {}, 1.0)],
         {"learner": name},
         np.nan,
         np.empty((0, len(data.classes))),
         [f"No trial left a model in time, so an untuned {name} predicts. Allow more time."],
+        Thresholds(np.full(len(data.classes), 0.5), bool(data.y.any(axis=1).all()))
+        if y.ndim == 2
+        else None,
     )

@@ -8,6 +8,13 @@ import numpy as np
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.folds import Folds, PreparedFold
 from fasttune.bandit.model import Member, answer_of, answering_method, probabilities
+from fasttune.bandit.multilabel import (
+    LabelMember,
+    fit_member,
+    label_groups,
+    label_probabilities,
+    target,
+)
 from fasttune.bandit.space import Setting
 from fasttune.sweeps import runner
 
@@ -26,12 +33,17 @@ class Fitter:
         arm = self.arms[name]
         data = self.folds.prepared(arm.preparation_at(setting), fold)
         learner = arm.learner_at(setting, self.seed)
+        if arm.swept and data.y.ndim == 2:
+            return _checked(_sweep_labels(learner, arm.variants(), data))
         if arm.swept:
             rows, method = (data.X, data.y, data.X_valid), answering_method(learner)
             answers = runner.answers(learner, arm.variants(), *rows, method)
         else:
-            answers = [_answer(learner, data)]
-            self._models.setdefault(name, []).append(Member(1, data.preparation, learner, 1))
+            member = fit_member(learner, data.preparation, data.X, data.y)
+            self._models.setdefault(name, []).append(member)
+            if isinstance(member, LabelMember):
+                return _checked([member.answer(data.X_valid, len(data.y_valid))])
+            answers = [answer_of(learner, data.X_valid)]
         seen = np.unique(data.y)
         return _checked([probabilities(learner, a, seen, self.n_classes) for a in answers])
 
@@ -55,14 +67,17 @@ class Fitter:
     def _fit(self, name: str, setting: Setting) -> Member:
         arm = self.arms[name]
         data = self.folds.prepared(arm.preparation_at(setting), None)
-        learner = arm.learner_at(setting, self.seed)
-        learner.fit(data.X, data.y)
-        return Member(1, data.preparation, learner, 1)
+        return fit_member(arm.learner_at(setting, self.seed), data.preparation, data.X, data.y)
 
 
-def _answer(learner: Any, data: PreparedFold) -> np.ndarray:
-    learner.fit(data.X, data.y)
-    return answer_of(learner, data.X_valid)
+def _sweep_labels(learner: Any, variants: list[Setting], data: PreparedFold) -> list[np.ndarray]:
+    found = [np.tile(data.y.mean(axis=0), (len(data.y_valid), 1)) for _ in variants]
+    for group in label_groups(learner, data.y):
+        rows = data.X, target(data.y, group), data.X_valid
+        answers = runner.answers(learner, variants, *rows, answering_method(learner))
+        for proba, answer in zip(found, answers, strict=True):
+            proba[:, group] = label_probabilities(learner, answer, len(group))
+    return found
 
 
 def _checked(variants: list[np.ndarray]) -> np.ndarray:

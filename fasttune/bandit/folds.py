@@ -15,7 +15,7 @@ from fasttune.tables.columns import Columns, Table
 from fasttune.tables.copies import find_copies
 from fasttune.tables.encoders import Preparation
 from fasttune.tables.leaks import leaking_columns, note_on_leaks
-from fasttune.tables.splits import Split, stratified_splits
+from fasttune.tables.splits import Split, strata, stratified_splits
 
 MANY_CLASSES = 100
 _FOLDS = 5
@@ -31,7 +31,7 @@ class TrainingRows(NamedTuple):
     columns: Columns
     table: Table
     classes: np.ndarray
-    y: np.ndarray  # class numbers
+    y: np.ndarray  # class numbers, or an indicator matrix
     rows: np.ndarray  # those of X that are used
     splits: list[Split]
     has_independent_rows: bool  # whether any row may validate a model fitted on any other
@@ -101,10 +101,12 @@ def _split(
         splits = list(GroupKFold(n_folds, shuffle=True, random_state=seed).split(X, y, groups))
     elif cv is None:
         splits = stratified_splits(y, _FOLDS, seed, copies)
+    elif y.ndim == 2 and isinstance(cv, int | np.integer):  # scikit-learn would not stratify.
+        splits = stratified_splits(y, check_cv(cv).get_n_splits(), seed)
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y, groups))
     if cv is None:
-        splits = splits[: ceil(_rows_to_validate(y, seconds) / len(splits[0][1]))]
+        splits = splits[: ceil(_rows_to_validate(strata(y), seconds) / len(splits[0][1]))]
     every = np.arange(len(y))
     if not splits or not all(len(every[part]) for split in splits for part in split):
         raise ValueError("cv gave no splits, or a split with no rows on one side.")
@@ -125,7 +127,8 @@ def sample_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:
     if n_rows >= len(y):
         return np.arange(len(y))
     drawn = np.random.default_rng(seed).choice(len(y), n_rows, replace=False)
-    return np.union1d(drawn, np.unique(y, return_index=True)[1])
+    firsts = y.argmax(axis=0) if y.ndim == 2 else np.unique(y, return_index=True)[1]
+    return np.union1d(drawn, firsts)
 
 
 class Folds:

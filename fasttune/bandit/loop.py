@@ -10,7 +10,7 @@ from fasttune.bandit.final_fit import FinalFits, Selection, quick_selection
 from fasttune.bandit.fitter import Fitter
 from fasttune.bandit.folds import Folds, TrainingRows
 from fasttune.bandit.play import Bandit
-from fasttune.bandit.risk import Risk
+from fasttune.bandit.risk import LabelRisk, Risk
 from fasttune.bandit.trials import Trials
 from fasttune.bandit.workers import on_threads, start_workers
 from fasttune.progress import progress_bar
@@ -21,7 +21,8 @@ _TALK_SLACK, _SLACK = 0.0, 0.5  # See `Race`.
 def plan_trials(search: Any, data: TrainingRows, budget: Budget, seed: int) -> Trials:
     """The trials that a `BanditSearchCV`'s arguments ask for. None has run yet."""
     arms = choose_arms(search.arms, data, budget.planned_seconds)
-    risk = Risk(search.scoring, data.classes, data.table.raw, data.y, data.splits)
+    kind = Risk if data.y.ndim == 1 else LabelRisk
+    risk = kind(search.scoring, data.classes, data.table.raw, data.y, data.splits)
     bandit = Bandit.named(
         arms, search.policy, search.reward, search.slice_seconds, risk.of_guessing, seed
     )

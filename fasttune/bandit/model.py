@@ -1,7 +1,7 @@
 """What a search leaves behind: weighted learners, and how their answers become probabilities."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -24,9 +24,28 @@ class Member:
         seen = getattr(self.learner, "classes_", None)
         return tempered(probabilities(self.learner, answer, seen, n_classes), self.temperature)
 
+    def with_arrays(self) -> Self:
+        return replace(self, learner=as_arrays(self.learner))
+
     def unfitted(self) -> Any:
         learner = self.learner
         return learner.unfitted() if isinstance(learner, ArrayLearner) else clone(learner)
+
+
+@dataclass
+class Thresholds:
+    """How probabilities become sets of labels."""
+
+    values: np.ndarray  # (labels,) the probability at which each is given
+    at_least_one: bool  # whether a row that reaches none gets its likeliest
+
+    def give(self, proba: np.ndarray) -> np.ndarray:
+        """(rows, labels) booleans."""
+        given = proba >= self.values.astype(proba.dtype)
+        if self.at_least_one:
+            empty = np.flatnonzero(~given.any(axis=1))
+            given[empty, proba[empty].argmax(axis=1)] = True
+        return given
 
 
 @dataclass
@@ -34,24 +53,22 @@ class Model:
     columns: Columns
     members: list[Member]
     class_weights: np.ndarray  # one per class; they can favour the rare ones
+    thresholds: Thresholds | None = None  # for sets of labels, in place of those weights
 
     def __post_init__(self) -> None:
         # These two preparations leave the input to the learner's own checks and encoding.
         self.members = [
-            m
-            if m.preparation.kind in ("raw", "mixed")
-            else replace(m, learner=as_arrays(m.learner))
-            for m in self.members
+            m if m.preparation.kind in ("raw", "mixed") else m.with_arrays() for m in self.members
         ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         table, n_classes = self.columns.encode(X), len(self.class_weights)
         if not len(table.numbers):
             return np.empty((0, n_classes))
-        blend = sum(
+        blend: Any = sum(
             member.weight * member.predict_proba(table, n_classes) for member in self.members
         )
-        return reweighted(blend, self.class_weights)
+        return blend if self.thresholds else reweighted(blend, self.class_weights)
 
 
 def reweighted(proba: Any, class_weights: np.ndarray) -> np.ndarray:

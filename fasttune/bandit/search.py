@@ -15,15 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from fasttune.bandit.budget import Budget
 from fasttune.bandit.model import Model
+from fasttune.bandit.multilabel import fit_member
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
-from fasttune.tables.labels import number_classes
+from fasttune.tables.labels import encode_labels
 
 
 class BanditSearchCV(ClassifierMixin, BaseEstimator):
     """Share a time budget among learners, each tuned by its own SMAC, and blend the best trials.
 
-    X is a table of any column types, an array, a sparse matrix or a list of texts.
+    X is a table of any column types, an array, a sparse matrix or a list of texts. y is one
+    label a row, or a matrix of 0 and 1 with a column for each label.
 
     Parameters
     ----------
@@ -43,7 +45,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         Takes the place of `time_budget`. Each trial then costs 1 and they run one after another,
         so that a seed always gives the same trials and model.
     scoring : str, callable or None, default=None
-        One scorer. None is accuracy.
+        One scorer. None is accuracy, or micro F1 for a matrix of labels.
     cv : int, splitter, iterable or None, default=None
         None is five folds, of which a large table on a short budget uses only the first.
     ensemble : bool, default=True
@@ -56,7 +58,8 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (classes,)
+    classes_ : ndarray of shape (classes,); for a matrix of labels, its columns' names or numbers
+    thresholds_ : for a matrix of labels, the probability at which each is given
     best_params_ : dict, the best single trial's arm under "learner", and its settings
     best_score_ : float, that trial's validation score, which as the best of many is optimistic
     history_ : DataFrame, each trial's arm, params, score, folds, cost, elapsed, status and cause
@@ -114,7 +117,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
             trials = plan_trials(self, data, budget, seed)
             chosen = select(trials, data, n_workers, seed, self.progress)
         self._describe(data.columns, data.classes)
-        self.model_ = Model(data.columns, chosen.members, chosen.class_weights)
+        self.model_ = Model(data.columns, chosen.members, chosen.class_weights, chosen.thresholds)
         self.members_ = pd.DataFrame(chosen.sources, columns=["arm", "params", "weight"])
         self.best_params_, self.best_score_ = chosen.best_params, chosen.best_score
         self.validation_rows_ = data.rows[trials.risk.rows[: len(chosen.proba)]]
@@ -130,28 +133,50 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         """Fit the chosen learners on other rows, with no search and no time limit."""
         check_is_fitted(self)
         classes, numbers = _two_or_more_classes(y)
+        if (numbers.ndim == 2) != self.is_multilabel:
+            raise ValueError("refit needs a y of the same kind as fit's: a column, or a matrix.")
         columns, table = Columns.learn(X)
         members = []
         for member in self.model_.members:
             preparation = Preparation.learn(member.preparation.kind, table, numbers)
             with warnings.catch_warnings(action="ignore"):
-                learner = member.unfitted().fit(preparation.apply(table, numbers), numbers)
-            members.append(replace(member, preparation=preparation, learner=learner))
+                new = fit_member(
+                    member.unfitted(), preparation, preparation.apply(table, numbers), numbers
+                )
+            members.append(replace(new, weight=member.weight, temperature=member.temperature))
         weights = pd.Series(self.model_.class_weights, self.classes_)
         weights = weights.reindex(classes, fill_value=weights.max())
-        self.model_ = Model(columns, members, weights.to_numpy())
+        if thresholds := self.model_.thresholds:  # A new label is treated as the rarest was.
+            values = pd.Series(thresholds.values, self.classes_)
+            values = values.reindex(classes, fill_value=values.min())
+            thresholds = replace(thresholds, values=values.to_numpy())
+        self.model_ = Model(columns, members, weights.to_numpy(), thresholds)
         self._describe(columns, classes)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """An array of shape (rows, classes). For a metric such as macro F1, rare classes weigh
-        more in it than they are likely."""
+        more in it than they are likely. For a matrix of labels, each has its own chance."""
         check_is_fitted(self)
         return self.model_.predict_proba(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
+        """Each row's class or, after a fit on a matrix of labels, such a matrix."""
+        proba = self.predict_proba(X)
+        if thresholds := self.model_.thresholds:
+            return thresholds.give(proba).astype(int)
+        return self.classes_[proba.argmax(axis=1)]
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether it was fitted on a matrix of labels."""
+        return self.model_.thresholds is not None
+
+    @property
+    def thresholds_(self) -> np.ndarray:
+        if self.model_.thresholds is None:
+            raise AttributeError("Only a search on a matrix of labels has thresholds_.")
+        return self.model_.thresholds.values
 
     def _budget(self) -> Budget:
         if self.slice_seconds is not None:
@@ -171,12 +196,15 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.classifier_tags.multi_label = True
         tags.non_deterministic = self.max_trials is None
         return tags
 
 
 def _two_or_more_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    classes, numbers = number_classes(y)
+    classes, numbers = encode_labels(y)
+    if numbers.ndim == 2 and (numbers == numbers[:1]).all():
+        raise ValueError("Every row of y has the same labels, so there is nothing to learn.")
     if len(classes) < 2:
         raise ValueError(f"y needs two classes or more, but has {len(classes)} class.")
     return classes, numbers

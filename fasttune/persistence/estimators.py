@@ -21,6 +21,8 @@ CLASSES = {
     "bandit search": "fasttune.bandit.search.BanditSearchCV",
     "blend": "fasttune.bandit.model.Model",
     "blend member": "fasttune.bandit.model.Member",
+    "label member": "fasttune.bandit.multilabel.LabelMember",
+    "thresholds": "fasttune.bandit.model.Thresholds",
     "array learner": "fasttune.bandit.array_learners.ArrayLearner",
     "layers": "fasttune.bandit.array_learners.Layers",
     "support vectors": "fasttune.bandit.array_learners.SupportVectors",

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from fasttune.tables.columns import Table
+from fasttune.tables.splits import strata
 
 PREPARATIONS = {
     "scaled": "standardised numbers, one-hot categories, TF-IDF",
@@ -168,6 +169,8 @@ def _ranked(codes: np.ndarray, ranks: list[np.ndarray]) -> np.ndarray:
 
 def _class_marks(y: np.ndarray) -> np.ndarray:
     """(rows, marks) ones and zeros that tell the classes apart: one-hot, or random for many."""
+    if y.ndim == 2:  # Sets of labels: the commonest ones.
+        return y[:, np.argsort(-y.sum(axis=0), kind="stable")[:_MOST_SHARES]].astype(int)
     n_classes = y.max() + 1
     if n_classes > _MOST_SHARES:
         return np.random.default_rng(0).integers(2, size=(n_classes, _MOST_SHARES))[y]
@@ -218,7 +221,7 @@ def _weigh_wide(
         kept = np.flatnonzero(frequencies > 2)  # A tree would mostly draw columns of zeros.
     room = {"top": _TOP_COLUMNS, "mixed": _TOP_COLUMNS, "dense": _DENSE_COLUMNS}.get(kind)
     if room and len(kept) > room:
-        kept = np.sort(kept[np.argsort(-_chi_squared(wide[:, kept], y))[:room]])
+        kept = np.sort(kept[np.argsort(-_chi_squared(wide[:, kept], strata(y)))[:room]])
     if not len(kept):
         return kept, np.zeros(0), False
     if kind in ("scaled", "squashed", "top") and wide.data.min() >= 0 and wide.shape[1] > 100:

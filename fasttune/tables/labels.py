@@ -73,6 +73,16 @@ def number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, places.astype(np.int32)[codes]
 
 
+def indicators(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """(rows, classes) booleans, from class numbers or from such booleans."""
+    return labels if labels.ndim == 2 else labels[:, None] == np.arange(n_classes)
+
+
+def class_sizes(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """How many rows have each class, from class numbers or an indicator matrix."""
+    return labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=n_classes)
+
+
 def refuse_missing_labels(y: Any) -> None:
     """Name the first rows that have no label."""
     # NumPy would turn a NaN in a list of strings into the class "nan".

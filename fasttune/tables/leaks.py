@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from fasttune.tables.splits import strata
 from fasttune.wording import listing
 
 _ROWS, _ROWS_OF_A_CLASS = 4000, 50
@@ -24,6 +25,7 @@ def leaking_columns(
     columns: Mapping[str, np.ndarray], labels: np.ndarray, copies: np.ndarray | None
 ) -> list[str]:
     """Those of the columns, given as numbers or codes, in whose order labels hardly change."""
+    labels = strata(labels)
     rows = np.arange(len(labels)) if copies is None else np.unique(copies, return_index=True)[1]
     rows = np.random.default_rng(0).permutation(rows)
     most = max(_ROWS_OF_A_CLASS, _ROWS // (labels.max() + 1))
