@@ -193,6 +193,7 @@ def _select_options(parser: argparse.ArgumentParser) -> None:
 def _training_options(parser: argparse.ArgumentParser) -> None:
     add = _data_options(parser, "files, a folder of class folders, or a data set such as bbc", "+")
     add("--label", metavar="COLUMN", help="the column to predict (default: the obvious one)")
+    add("--label-separator", metavar="TEXT", help="a row may have several labels, joined by this")
     add("--drop", action="append", default=[], metavar="COLUMN", help="leave out; may be repeated")
     add("--group", metavar="COLUMN", help="keep rows that share this on one side of each split")
     add("--time", metavar="COLUMN", help="hold out the latest rows, and validate forward in time")
@@ -201,7 +202,7 @@ def _training_options(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=_whole, default=5, metavar="N", help="cross-validation folds (default: 5)")
     add("--seed", type=_whole, default=0, metavar="N", help="changes the splits (default: 0)")
     add("--out", default="fasttune-out", metavar="DIR", help="default: fasttune-out")
-    _score_options(parser, "f1_macro")
+    _score_options(parser, "f1_macro, or f1_micro for several labels a row")
 
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
@@ -219,14 +220,15 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     add = _data_options(parser, "labelled rows that the model did not learn from", "+")
     add("--label", metavar="COLUMN", help="the column of true classes (default: as in training)")
+    add("--label-separator", metavar="TEXT", help="what joins labels (default: as in training)")
     add("--group", metavar="COLUMN", help="rows that share this count as one in the intervals")
     parser.add_argument("--out", metavar="DIR", help="also write a report there")
-    _score_options(parser, None)
+    _score_options(parser, "as in training")
 
 
-def _score_options(parser: argparse.ArgumentParser, scoring: str | None) -> None:
-    add, usual = parser.add_argument, scoring or "as in training"
-    add("--scoring", default=scoring, metavar="NAME", help=f"the score (default: {usual})")
+def _score_options(parser: argparse.ArgumentParser, usual: str) -> None:
+    add = parser.add_argument
+    add("--scoring", metavar="NAME", help=f"the score (default: {usual})")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     _jobs_option(parser)
 

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fasttune.commands.examples import Examples
 from fasttune.commands.importance import permutation_importance
 from fasttune.commands.model import Classifier
 from fasttune.commands.stopwatch import timed_step, wait_for
+from fasttune.metrics.indicators import count_scores
 from fasttune.metrics.intervals import (
     FOR_ONE_CLASS,
     Answers,
@@ -28,6 +30,8 @@ from fasttune.options import on_command_line, option
 from fasttune.progress import progress_bar
 from fasttune.report.contents import SUSPECT_CONFIDENCE, Assessment, Report, settings_line
 from fasttune.tables.columns import TypedCells
+from fasttune.tables.label_sets import as_tuples
+from fasttune.tables.labels import class_sizes
 from fasttune.tables.names import name_key
 from fasttune.tables.parsing import as_text
 from fasttune.wording import count, quoted
@@ -37,9 +41,9 @@ _LISTED = 15
 log = logging.getLogger("fasttune")
 
 
-def check_scoring_name(scoring: str) -> None:
+def check_scoring_name(scoring: str | None) -> None:
     """Refuse a name that is not one of scikit-learn's scores for classifiers."""
-    if scoring not in scoring_names():
+    if scoring not in (None, *scoring_names(), *scoring_names(multilabel=True)):
         names = ", ".join(scoring_names())
         raise ValueError(f"Unknown {option('scoring', scoring)}. Choose from: {names}.")
 
@@ -48,7 +52,8 @@ class HeldOut:
     """The examples that judge a model, and what it and the baselines scored on them.
 
     `units` number all the examples so that copies, or the rows of a group, share a number.
-    `folds` are further sets of rows on which the score must be defined.
+    `folds` are further sets of rows on which the score must be defined. With no `scoring`, it is
+    macro F1, or micro F1 for sets of labels.
     """
 
     def __init__(
@@ -56,15 +61,19 @@ class HeldOut:
         examples: Examples,
         rows: np.ndarray,
         units: np.ndarray,
-        scoring: str,
+        scoring: str | None,
         folds: Iterable[np.ndarray] = (),
     ) -> None:
+        scoring = scoring or ("f1_micro" if examples.is_multilabel else "f1_macro")
         self.examples, self.rows, self.units, self.scoring = examples, rows, units, scoring
         self.truth, self.n_classes = examples.labels[rows], len(examples.classes)
         self.every_class = needs_probabilities(scoring)
         self.baselines: dict[str, Estimate] = {}
         self.notes: list[str] = []
         asked = option("scoring", scoring)
+        if scoring not in (names := scoring_names(examples.is_multilabel)):
+            kind = "sets of labels" if examples.is_multilabel else "one label a row"
+            raise ValueError(f"{asked} does not score {kind}. Choose from: {', '.join(names)}.")
         if scoring in (*FOR_ONE_CLASS, "roc_auc") and self.n_classes > 2:
             remedy = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
             raise ValueError(f"{asked} is for two classes, not {self.n_classes}. Use {remedy}.")
@@ -87,6 +96,10 @@ class HeldOut:
     def answers(self, predictions: Predictions, classes: np.ndarray) -> Answers:
         """The predictions of a model with these `classes_`, in the examples' class numbers."""
         every = pd.Index(self.examples.classes)
+        if self.examples.is_multilabel:
+            given = np.zeros((len(predictions.labels), self.n_classes), bool)
+            given[:, every.get_indexer(classes)] = predictions.labels
+            return Answers(given)
         shares = None
         if self.every_class:
             shares = np.zeros((len(predictions.labels), self.n_classes))
@@ -128,9 +141,9 @@ class HeldOut:
 
     def _scores(self, answers: Answers, rows: np.ndarray) -> np.ndarray:
         """The score of each of several runs through these rows."""
-        winners, shares = answers.labels.reshape(-1, len(rows)), answers.probabilities
-        shares = None if shares is None else shares.reshape(*winners.shape, -1)
         truth, classes = self.examples.labels[rows], np.arange(self.n_classes)
+        winners, shares = answers.labels.reshape(-1, *truth.shape), answers.probabilities
+        shares = None if shares is None else shares.reshape(*winners.shape, -1)
         if self.every_class and len(np.unique(truth)) < self.n_classes:
             return np.full(len(winners), np.nan)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of absent classes
@@ -139,11 +152,15 @@ class HeldOut:
     def report(self, model: Any, checked: pd.DataFrame | None = None, **training: Any) -> Report:
         """All that the page shows. `checked` are further predictions, as from `predictions`."""
         examples, estimates = self.examples, {self.method: self.score} | self.baselines
+        renamed = {MAJORITY: "Commonest set of labels"} if examples.is_multilabel else {}
         scores = pd.DataFrame(
-            [(method, *estimate[:3]) for method, estimate in estimates.items()],
+            [
+                (renamed.get(method, method), *estimate[:3])
+                for method, estimate in estimates.items()
+            ],
             columns=["method", "score", "low", "high"],
         )
-        curve = coverage(self.confidence, self.predicted == self.truth)
+        curve = coverage(self.confidence, are_right(self.predicted, self.truth))
         held_out = predictions(self.rows, self.predicted, self.confidence)
         checked = pd.concat([held_out, checked])
         assessment = Assessment(
@@ -163,7 +180,7 @@ class HeldOut:
             label_column=examples.label_column,
             columns=examples.columns.names,
             rows=examples.n_own,
-            classes=examples.classes[np.unique(examples.labels[: examples.n_own])].tolist(),
+            classes=examples.classes[examples.own_classes].tolist(),
             test_rows=len(self.rows),
             scoring=self.scoring,
             assessment=assessment,
@@ -173,10 +190,22 @@ class HeldOut:
             checked_rows=len(checked),
             notes=self.notes,
             warning=self._warning(),
+            overall=self._overall() if examples.is_multilabel else None,
             **training,
         )
 
+    def _overall(self) -> dict[str, float]:
+        """What one score cannot tell about sets of labels."""
+        names = "precision_micro", "recall_micro", "f1_micro", "f1_macro", "accuracy"
+        found = {
+            name: float(s[0])
+            for name, s in count_scores(names, self.truth, [self.predicted], 1).items()
+        }
+        sizes = {"labels_a_row": self.truth, "predicted_a_row": self.predicted}
+        return found | {name: float(sets.sum(axis=1).mean()) for name, sets in sizes.items()}
+
     def _warning(self) -> str:
+        commonest = "set of labels" if self.examples.is_multilabel else "class"
         ours = self.score
         ahead = [item for item in self.baselines.items() if clearly_ahead(item[1], ours)]
         if ahead:
@@ -186,13 +215,24 @@ class HeldOut:
                 f"and the {in_sentence(method)} scores {best.score:.3f}."
             )
         if not clearly_ahead(ours, self.baselines[MAJORITY]):
-            return "This model is not clearly better than always answering the commonest class."
+            return (
+                f"This model is not clearly better than always answering the commonest {commonest}."
+            )
         return ""
 
 
+def are_right(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each row, whether it got its class, or exactly its set of labels."""
+    return (predicted == truth).all(axis=tuple(range(1, truth.ndim)))
+
+
+def _one_a_row(labels: np.ndarray) -> np.ndarray:
+    return as_tuples(labels) if labels.ndim == 2 else labels
+
+
 def predictions(rows: np.ndarray, predicted: np.ndarray, confidence: np.ndarray) -> pd.DataFrame:
-    """Some examples' predicted class numbers, with their confidence."""
-    return pd.DataFrame({"prediction": predicted, "confidence": confidence}, rows)
+    """Some examples' predicted class numbers, or tuples of them, with their confidence."""
+    return pd.DataFrame({"prediction": _one_a_row(predicted), "confidence": confidence}, rows)
 
 
 def coverage(confidence: np.ndarray, right: np.ndarray) -> pd.DataFrame:
@@ -218,9 +258,9 @@ def at_thresholds(curve: pd.DataFrame) -> pd.DataFrame:
 
 def per_class(truth: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
     """Precision, recall and F1 of each class that is held out or predicted, the weakest first."""
+    found = truth & predicted if truth.ndim == 2 else truth[truth == predicted]
     rows, claims, hits = (
-        pd.Series(np.bincount(labels, minlength=len(classes)))
-        for labels in (truth, predicted, truth[truth == predicted])
+        pd.Series(class_sizes(labels, len(classes))) for labels in (truth, predicted, found)
     )
     table = pd.DataFrame(
         {
@@ -236,16 +276,25 @@ def per_class(truth: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> 
 
 
 def confusions(truth: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
-    """The commonest pairs of a label and a wrong prediction, with their share of that label."""
+    """The commonest pairs of a label and a wrong prediction, with their share of that label.
+
+    For sets, each missed label is paired with each that was wrongly given. "" stands for none.
+    """
+    sizes = class_sizes(truth, len(classes))
+    if truth.ndim == 2:
+        errors = zip(as_tuples(truth & ~predicted), as_tuples(predicted & ~truth), strict=True)
+        both = [pair for missed, given in errors for pair in product(missed or [-1], given or [-1])]
+        truth, predicted = np.transpose(both)
+        classes, sizes = np.array([*classes.tolist(), ""], object), np.append(sizes, np.nan)
     pairs = pd.DataFrame({"label": truth, "prediction": predicted})[truth != predicted]
     table = pairs.value_counts().head(_LISTED).rename("rows").reset_index()
-    table["share"] = table["rows"] / np.bincount(truth)[table["label"]]
+    table["share"] = table["rows"] / sizes[table["label"]]
     return table.assign(label=classes[table["label"]], prediction=classes[table["prediction"]])
 
 
 def _mistakes(examples: Examples, found: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     """The wrong predictions, the surest first, each with its place and its whole row."""
-    wrong = found[found["prediction"] != examples.labels[found.index]].sort_index()
+    wrong = found[found["prediction"] != _one_a_row(examples.labels[found.index])].sort_index()
     wrong = wrong.sort_values("confidence", ascending=False, kind="stable").iloc[:most]
     rows = wrong.index.to_numpy()
     cells = examples.cells(rows).drop(columns=examples.label_column)
@@ -254,8 +303,8 @@ def _mistakes(examples: Examples, found: pd.DataFrame, most: int | None = None) 
         examples.places.iloc[rows]
         .reset_index(drop=True)
         .assign(
-            label=examples.classes[examples.labels[rows]],
-            prediction=examples.classes[wrong["prediction"]],
+            label=examples.written(_one_a_row(examples.labels[rows])),
+            prediction=examples.written(wrong["prediction"]),
             confidence=wrong["confidence"].to_numpy(),
             content=[{name: texts[name][i] for name in texts} for i in range(len(rows))],
         )

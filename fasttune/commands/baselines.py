@@ -1,6 +1,11 @@
 """Simple models to hold a tuned one against."""
 
-__lazy_modules__ = ["sklearn.feature_extraction.text", "sklearn.linear_model", "sklearn.svm"]
+__lazy_modules__ = [
+    "sklearn.feature_extraction.text",
+    "sklearn.linear_model",
+    "sklearn.multiclass",
+    "sklearn.svm",
+]
 
 import warnings
 from typing import Any
@@ -8,12 +13,15 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from fasttune.commands.confidence import label_rows
 from fasttune.metrics.intervals import Answers
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
+from fasttune.tables.label_sets import number_sets
+from fasttune.tables.labels import class_sizes
 from fasttune.text.classifier import BM25KNNClassifier
 
 MAJORITY = "Majority class"
@@ -29,7 +37,13 @@ _BATCH = 10_000
 
 
 def majority(labels: np.ndarray, n_rows: int, n_classes: int) -> Answers:
-    """The most frequent training class for every row, with the class shares as probabilities."""
+    """The most frequent training class for every row, with the class shares as probabilities.
+
+    Of sets of labels, it is the most frequent set.
+    """
+    if labels.ndim == 2:
+        sets = number_sets(labels)
+        return Answers(np.tile(labels[np.argmax(sets == np.bincount(sets).argmax())], (n_rows, 1)))
     shares = np.bincount(labels, minlength=n_classes) / len(labels)
     return Answers(np.full(n_rows, shares.argmax()), np.broadcast_to(shares, (n_rows, n_classes)))
 
@@ -66,7 +80,7 @@ def linear(
 
     None where it would outlast the search, whose time grows with the rows and not the classes.
     """
-    n_classes = len(np.unique(labels))
+    n_classes = np.count_nonzero(class_sizes(labels, 0))
     visits = counts.nnz * n_classes
     if visits > 2 * _VISITS and n_classes > len(labels) / 2_000:
         return None
@@ -77,12 +91,15 @@ def linear(
     words = np.sort(np.argsort(-df, kind="stable")[: min(room, np.count_nonzero(df))])
     tfidf = TfidfTransformer(sublinear_tf=True)
     model = _linear(every_class, passes)
+    model = OneVsRestClassifier(model) if labels.ndim == 2 else model
     with warnings.catch_warnings(action="ignore"):
         model.fit(tfidf.fit_transform(counts[:, words]), labels)
     queries = tfidf.transform(queries[:, words])
     batches = (queries[start : start + _BATCH] for start in range(0, queries.shape[0], _BATCH))
     predicted = np.concatenate([model.predict(batch) for batch in batches])
-    return Answers(predicted, model.predict_proba(queries) if every_class else None)
+    return Answers(
+        predicted.astype(labels.dtype), model.predict_proba(queries) if every_class else None
+    )
 
 
 def _linear(every_class: bool, passes: int) -> Any:
@@ -96,19 +113,16 @@ def forest(
 ) -> Answers:
     """scikit-learn's default random forest, on any table that the bandit can read."""
     columns, table = Columns.learn(X)
-    classes, numbers = np.unique(labels, return_inverse=True)
-    preparation = Preparation.learn("ordinal", table, numbers)
-    model = (
-        _forest(labels).set_params(n_jobs=n_jobs).fit(preparation.apply(table, numbers), numbers)
-    )
-    shares = model.predict_proba(preparation.apply(columns.encode(queries)))
-    return Answers(classes[shares.argmax(axis=1)], shares if every_class else None)
+    preparation = Preparation.learn("ordinal", table, labels)
+    model = _forest(labels).set_params(n_jobs=n_jobs).fit(preparation.apply(table, labels), labels)
+    queries = preparation.apply(columns.encode(queries))
+    return Answers(model.predict(queries), model.predict_proba(queries) if every_class else None)
 
 
 def _forest(labels: np.ndarray) -> Any:
     from sklearn.ensemble import RandomForestClassifier  # `tune` need not wait for this import.
 
-    drawn = max(_MOST_LEAF_CELLS // len(np.unique(labels)), 1)
+    drawn = max(_MOST_LEAF_CELLS // np.count_nonzero(class_sizes(labels, 0)), 1)
     return RandomForestClassifier(
         max_samples=drawn if drawn < len(labels) else None, random_state=0
     )

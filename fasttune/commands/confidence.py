@@ -33,9 +33,9 @@ class Calibration(TypedDict):
 class Predictions(NamedTuple):
     """What a model said about some rows."""
 
-    labels: np.ndarray  # (rows,) from the model's `classes_`
+    labels: np.ndarray  # (rows,) from the model's `classes_`, or (rows, classes) booleans
     evidence: np.ndarray  # (rows, features), where a row of zeros stands for a toss-up
-    shares: np.ndarray  # (rows,) the model's own probability of the predicted class
+    shares: np.ndarray  # (rows,) the model's own probability of the predicted class or set
     unrelated: np.ndarray  # (rows,) True where no training text shares a word
     probabilities: np.ndarray  # (rows, classes), or no columns unless asked for
     tie_breaks: np.ndarray  # the same shape; it orders classes of equal probability
@@ -72,19 +72,31 @@ def label_rows(
 
 
 def _blend(search: Any, X: Any, every_class: bool) -> Predictions:
-    found = from_probabilities(search.classes_, search.predict_proba(X), every_class)
+    found = from_probabilities(search, search.predict_proba(X), every_class)
     if vocabulary_of(search) is None:
         return found
     return found._replace(unrelated=np.diff(search.model_.columns.encode(X).wide.indptr) == 0)
 
 
-def from_probabilities(classes: np.ndarray, shares: np.ndarray, every_class: bool) -> Predictions:
-    """Predictions from any model's (rows, classes) probabilities."""
+def from_probabilities(model: Any, shares: np.ndarray, every_class: bool) -> Predictions:
+    """Predictions from a model's (rows, classes) probabilities."""
+    kept = shares if every_class else np.empty((len(shares), 0))
+    if getattr(model, "is_multilabel", False):
+        given = model.model_.thresholds.give(shares)
+        chance, evidence = _evidence_for_sets(given, shares)
+        return Predictions(given, evidence, chance, np.zeros(len(given), bool), kept, kept)
     second, first = np.partition(shares, -2, axis=1)[:, -2:].T.copy()
     evidence = np.column_stack([logit(first.clip(1e-3, 1 - 1e-3)), first - second])
-    kept = shares if every_class else np.empty((len(shares), 0))
-    labels = classes[shares.argmax(axis=1)]
+    labels = model.classes_[shares.argmax(axis=1)]
     return Predictions(labels, evidence, first, np.zeros(len(first), bool), kept, kept)
+
+
+def _evidence_for_sets(given: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The chance that a whole set is right if its labels are independent, and the evidence."""
+    right = np.where(given, shares, 1 - shares)
+    chance, is_empty = right.prod(axis=1), ~given.any(axis=1)
+    odds = logit(chance.clip(1e-3, 1 - 1e-3))
+    return chance, np.column_stack([odds, 2 * right.min(axis=1) - 1, is_empty])
 
 
 def _vote(model: BM25KNNClassifier, X: Any, every_class: bool) -> Predictions:

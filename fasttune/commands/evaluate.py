@@ -13,6 +13,7 @@ from fasttune.commands.paths import paths_in
 from fasttune.commands.result import Result
 from fasttune.commands.splits import number_units
 from fasttune.commands.stopwatch import timed_step
+from fasttune.options import option
 from fasttune.wording import count, listing
 
 _IMPORTANCE_SECONDS = 5
@@ -24,6 +25,7 @@ def evaluate(
     *,
     text: str | Sequence[str] = (),
     label: str | None = None,
+    label_separator: str | None = None,
     group: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -32,17 +34,27 @@ def evaluate(
 ) -> Result:
     """Score a model on labelled rows, with intervals and a report. Nothing is fitted.
 
-    `model` is as for `predict`, and `data` as for `tune`. `text`, `label` and `scoring` are by
-    default those of the training. Rows that share a `group` count as one in the intervals.
+    `model` is as for `predict`, and `data` as for `tune`. `text`, `label`, `label_separator` and
+    `scoring` are by default those of the training. Rows that share a `group` count as one in the
+    intervals.
     """
     model = Classifier(model, n_jobs)
     task, classes = model.task, model.estimator.classes_
-    scoring = scoring or (task["scoring"] if task else "f1_macro")
+    scoring = scoring or (task["scoring"] if task else None)
     check_scoring_name(scoring)
     label = task["label"] if task and label is None else label
-    source = Source(data, text, label, group, encoding=encoding, sheet=sheet)
+    if label_separator and not model.is_multilabel:
+        raise ValueError(
+            f"This model gives one label a row, so {option('label_separator')} does not apply."
+        )
+    separator = model.label_separator if label_separator is None else label_separator
+    source = Source(
+        data, text, label, group, encoding=encoding, sheet=sheet, label_separator=separator
+    )
     columns = model.columns_for(text)
-    examples = timed_step("Reading", load_examples, source, model.reads_texts, columns, classes)
+    examples = timed_step(
+        "Reading", load_examples, source, model.reads_texts, columns, classes, model.is_multilabel
+    )
     is_known = np.zeros(examples.n_own, bool)
     is_known[_training_rows(examples, task)] = True
     rows = np.flatnonzero(is_known if is_known.all() else ~is_known)

@@ -18,6 +18,7 @@ from fasttune.tables.cells import Cells
 from fasttune.tables.column_types import COUNTER, infer_column, sortable_times
 from fasttune.tables.columns import Columns, TypedCells
 from fasttune.tables.dates import date_order
+from fasttune.tables.label_sets import are_lists, as_matrix, hint_at_separator, join_labels
 from fasttune.tables.names import choose_label, choose_texts, find_column, find_columns
 from fasttune.tables.parsing import as_text, distinct, resaved_key
 from fasttune.wording import count, listing, quoted
@@ -39,6 +40,7 @@ class Source:
     sheet: str | None = None
     drop: str | Sequence[str] = ()
     time: str | None = None
+    label_separator: str | None = None
 
     def __post_init__(self) -> None:
         if not _listed(self.data):
@@ -46,6 +48,10 @@ class Source:
         for part in _listed(self.data) + _listed(self.test):
             if not isinstance(part, str | os.PathLike | pd.DataFrame):
                 raise TypeError(f"Pass a path or a DataFrame, not a {type(part).__name__}.")
+        if not (isinstance(mark := self.label_separator, str | None) and mark != ""):
+            raise ValueError(
+                f"{option('label_separator')} must be a text such as '|', not {mark!r}."
+            )
         for role in ("label", "group", "time"):
             if len(names := _listed(getattr(self, role))) > 1:
                 raise ValueError(f"{option(role)} takes one column, but got {listing(names)}.")
@@ -68,7 +74,7 @@ class Examples:
     source: Source
     label_column: str
     X: TypedCells
-    labels: np.ndarray  # places in `classes`
+    labels: np.ndarray  # places in `classes`, or (rows, classes) booleans for sets of labels
     classes: np.ndarray  # sorted; integers or booleans if the labels are
     class_names: list[str]  # as the data spell them
     groups: np.ndarray | None  # numbered from 0
@@ -82,6 +88,25 @@ class Examples:
     @property
     def is_test(self) -> np.ndarray | None:
         return np.arange(len(self.labels)) >= self.n_own if self.n_own < len(self.labels) else None
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.labels.ndim == 2
+
+    def sizes(self, rows: np.ndarray | slice) -> np.ndarray:
+        """How many of these rows have each class."""
+        return labelling.class_sizes(self.labels[rows], len(self.classes))
+
+    @property
+    def own_classes(self) -> np.ndarray:
+        """The numbers of those that the data have, and not only a test file."""
+        return np.flatnonzero(self.sizes(slice(self.n_own)))
+
+    def written(self, labels: Any) -> np.ndarray:
+        """Class numbers, or tuples of them, as the label column would hold them."""
+        if self.is_multilabel:
+            return join_labels(labels, self.classes, self.source.label_separator)
+        return self.classes[labels]
 
     @property
     def columns(self) -> Columns:
@@ -117,11 +142,16 @@ class _Part:
 
 
 def load_examples(
-    source: Source, texts_only: bool, columns: Columns | None = None, known: Any = None
+    source: Source,
+    texts_only: bool,
+    columns: Columns | None = None,
+    known: Any = None,
+    as_sets: bool | None = None,
 ) -> Examples:
     """Read and clean the data. Unless `texts_only`, or texts are named, every column is used.
 
-    To score a fitted model, pass its `columns`, and its classes as `known`.
+    To score a fitted model, pass its `columns`, its classes as `known`, and as `as_sets`
+    whether it gives sets of labels. Otherwise a separator, or cells that are lists, say so.
     """
     parts = _read(source, columns.names if columns else [])
     first = parts[0].cells
@@ -129,7 +159,11 @@ def load_examples(
         label, named = _find_roles(source, first)
     for part in parts[1:]:
         _rename_like(part, first, [label, *named["group"], *named["time"]])
-    names, places = _keep_labelled(parts, label, known)
+    separator = source.label_separator
+    if as_sets is None:
+        columns_of_labels = (part.cells.frame[label] for part in parts if not part.is_test)
+        as_sets = bool(separator) or any(are_lists(distinct(c)[1]) for c in columns_of_labels)
+    names, places = _keep_labelled(parts, label, known, as_sets, separator)
     own = [part for part in parts if not part.is_test]
     together, notes = _stack([part.cells for part in own]), list[str]()
     together = replace(together, notes=notes)
@@ -145,12 +179,22 @@ def load_examples(
         with part.named():
             typed.append(columns.read(part.cells))
     whole = replace(_stack([part.cells for part in parts]), notes=notes)
-    found = labelling.typed_classes(names, own[0].cells, label, known)
+    labels, classes, spelt = labelling.typed_classes(
+        labelling.single_names(names), own[0].cells, label, known
+    )
+    if as_sets:
+        labels = as_matrix(names, labels, len(classes))
+    if known is None and separator and max(map(len, names)) < 2:
+        notes.append(f"No row has two labels with {quoted(separator)} between them.")
+    if (known is None or as_sets) and (hint := hint_at_separator(spelt)):
+        notes.append(hint)
     groups = _number_groups(whole, *named["group"]) if named["group"] else None
     times = sortable_times(whole.frame[named["time"][0]], whole) if named["time"] else None
     notes[:0] = [part.title + note for part in parts for note in part.cells.notes]
     X, n_own = _stack(typed), len(together)
-    return Examples(source, label, X, *found, groups, times, places, whole.frame, n_own, notes)
+    return Examples(
+        source, label, X, labels, classes, spelt, groups, times, places, whole.frame, n_own, notes
+    )
 
 
 def _listed(value: Any) -> list[Any]:
@@ -209,20 +253,22 @@ def _rename_like(part: _Part, first: Cells, needed: list[str]) -> None:
     part.cells.frame = part.cells.frame.drop(columns=extra)
 
 
-def _keep_labelled(parts: list[_Part], label: str, known: Any) -> tuple[np.ndarray, pd.DataFrame]:
+def _keep_labelled(
+    parts: list[_Part], label: str, known: Any, as_sets: bool, separator: str | None
+) -> tuple[np.ndarray, pd.DataFrame]:
     """Take the rows without a label out of each part. Returns the labels and their rows' places."""
     spelt = [] if known is None else labelling.names_of(known)
     names, places, start = [], [], 0
     for part in parts:
         with part.named():
-            kept, found = labelling.labelled_rows(part.cells, label, spelt)
+            kept, found = labelling.labelled_rows(part.cells, label, spelt, as_sets, separator)
         size, part.cells = len(part.cells), part.cells[kept]
         rows = part.cells.frame.index.to_flat_index()
         places.append(
             pd.DataFrame({"file": part.cells.source, "row": rows, "position": start + kept})
         )
         names.append(found)
-        spelt, start = [*spelt, *pd.unique(found)], start + size
+        spelt, start = [*spelt, *pd.unique(labelling.single_names(found))], start + size
     return np.concatenate(names), pd.concat(places, ignore_index=True)
 
 

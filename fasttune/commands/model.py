@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from fasttune.commands.examples import Examples
 from fasttune.options import command, option
 from fasttune.persistence import load_model
 from fasttune.tables.columns import Columns, TypedCells
+from fasttune.tables.label_sets import as_tuples, join_labels
 from fasttune.tables.tokens import count_known_terms
 from fasttune.text.classifier import BM25KNNClassifier
 
@@ -27,6 +28,7 @@ class TrainingTask(TypedDict):
     scoring: str
     rows: int
     checksum: int  # of those rows together, so that `evaluate` can recognise them
+    label_separator: NotRequired[str | None]  # Without one, sets of labels are lists.
 
 
 class Classifier:
@@ -46,6 +48,8 @@ class Classifier:
         self.estimator = model
         self.reads_texts = vocabulary_of(model) is not None
         self.task: TrainingTask | None = getattr(model, "task_", None)
+        self.is_multilabel: bool = getattr(model, "is_multilabel", False)
+        self.label_separator = self.task.get("label_separator") if self.task else None
         columns = getattr(model, "columns_", None)
         if hasattr(model, "model_") and model.model_.columns.layout != "positional":
             columns = model.model_.columns
@@ -87,6 +91,9 @@ class Classifier:
 def row_hashes(examples: Examples) -> np.ndarray:
     """A number for each example, from its label and the cells that a model reads."""
     frame = examples.X.frame.reset_index(drop=True)
-    labels = pd.Series(examples.class_names).take(examples.labels).reset_index(drop=True)
+    if examples.is_multilabel:
+        labels = pd.Series(join_labels(as_tuples(examples.labels), examples.class_names, "\n"))
+    else:
+        labels = pd.Series(examples.class_names).take(examples.labels).reset_index(drop=True)
     both = pd.concat([labels, frame], axis=1, ignore_index=True)
     return pd.util.hash_pandas_object(both, index=False).to_numpy() >> np.uint64(32)

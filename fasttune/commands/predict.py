@@ -23,6 +23,8 @@ from fasttune.options import command, option
 from fasttune.persistence import FILE_NAME
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
+from fasttune.tables.label_sets import as_tuples, join_labels
+from fasttune.tables.labels import indicators
 from fasttune.tables.names import choose_texts, free_name
 from fasttune.text.classifier import BM25KNNClassifier
 from fasttune.wording import count, quoted
@@ -53,6 +55,8 @@ def predict(
     `text` names the columns of texts, if training named them otherwise. `top` adds that many
     likeliest classes, `probabilities` a column for every class, and `explain` the deciding words
     and the nearest training texts. Notes on how the rows were read are raised as warnings.
+
+    Sets of labels come as in training: joined by the separator, or as lists.
     """
     if isinstance(data, pd.Series):
         data = data.to_frame(text := "text" if data.name is None else str(data.name))
@@ -169,8 +173,14 @@ class _Labeller:
     def _new_columns(self, X: Any) -> dict[str, Any]:
         estimator = self.model.estimator
         found = label_rows(estimator, X, self.every_class)
-        winners = np.searchsorted(estimator.classes_, found.labels)
-        added = {"prediction": self.classes[winners], "confidence": self.model.confidence(found, X)}
+        if self.model.is_multilabel:
+            winners, separator = found.labels, self.model.label_separator
+            names = self.class_names if separator else estimator.classes_
+            predicted = join_labels(as_tuples(winners), names, separator)
+        else:
+            winners = np.searchsorted(estimator.classes_, found.labels)
+            predicted = self.classes[winners]
+        added = {"prediction": predicted, "confidence": self.model.confidence(found, X)}
         if self.model.reads_texts:
             added[UNRELATED] = found.unrelated
         shares = found.probabilities.round(6)
@@ -179,14 +189,14 @@ class _Labeller:
                 added[f"top_{rank}"] = self.classes[places]
                 added[f"top_{rank}_probability"] = shares[np.arange(len(places)), places]
         if self.probabilities:
-            names = (f"probability_{name}" for name in self.class_names)
-            added |= zip(names, shares.T, strict=True)
+            headers = (f"probability_{name}" for name in self.class_names)
+            added |= zip(headers, shares.T, strict=True)
         return added | _explanations(estimator, X, found.labels) if self.explain else added
 
 
 def _ranking(found: Predictions, winners: np.ndarray) -> np.ndarray:
     """Each row's classes, the prediction first and then the likeliest."""
-    is_winner = np.arange(found.probabilities.shape[1]) == winners[:, np.newaxis]
+    is_winner = indicators(winners, found.probabilities.shape[1])
     return np.lexsort((-found.tie_breaks, -found.probabilities, ~is_winner))
 
 
@@ -206,6 +216,8 @@ def _explanations(
     shown = min(_NEIGHBOURS_SHOWN, model.n_neighbors)
     names = ["deciding_words", *(f"nearest_{rank}" for rank in range(1, shown + 1))]
     columns = {name: [""] * len(texts) for name in names}
+    if predicted.ndim == 2:  # A voter wins if any of its labels is given.
+        predicted = join_labels(as_tuples(predicted), model.classes_, None)
     step = max(1, _PAIRS_AT_ONCE // model.n_neighbors)
     for start in range(0, len(texts), step):
         table = model.explain(texts[start : start + step])
@@ -220,7 +232,12 @@ def _explanations(
 
 
 def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, list[str]]:
-    winning = table[table["label"].to_numpy() == predicted[table["query"].to_numpy()]]
+    queries, labels = table["query"].to_numpy(), table["label"].to_numpy()
+    if isinstance(predicted[0], list):
+        pairs = zip(labels, predicted[queries], strict=True)
+        winning = table.loc[[not {*theirs}.isdisjoint(ours) for theirs, ours in pairs]]
+    else:
+        winning = table[labels == predicted[queries]]
     totals = winning.groupby(["query", "word"], as_index=False)["share"].sum()
     top = totals.sort_values("share", ascending=False, kind="stable").groupby("query")
     words: dict[int, list[str]] = {}
@@ -230,6 +247,8 @@ def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, lis
 
 
 def _cite(model: BM25KNNClassifier, row: int, label: Any) -> str:
+    if isinstance(label, tuple):
+        label = ", ".join(map(str, label)) or "no label"
     if model.excerpts_ is None or model.file_rows_ is None:  # Only `tune` keeps texts.
         return f"Training row {row} ({label})"
     if model.positions_ is not None:

@@ -57,6 +57,7 @@ class Result:
             "test_score": chosen["score"],
             "test_interval": [chosen["low"], chosen["high"]],
             "test_rows": report.test_rows,
+            **({"overall": report.overall} if report.overall else {}),
             "baselines": dict(scores.iloc[1:][["method", "score"]].to_numpy().tolist()),
             "importance": dict(measured[["column", "importance"]].to_numpy().tolist()),
             "suspect_labels": len(report.suspects),
@@ -88,7 +89,13 @@ class Result:
             for method, score, low, high in scores.itertuples(index=False)
         ]
         lines += filter(
-            None, [report.warning, report.advice, report.command and f"  {report.command}"]
+            None,
+            [
+                report.overview,
+                report.warning,
+                report.advice,
+                report.command and f"  {report.command}",
+            ],
         )
         return "\n".join(lines)
 

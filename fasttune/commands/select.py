@@ -38,6 +38,7 @@ def select(
     *,
     text: str | Sequence[str] = (),
     label: str | None = None,
+    label_separator: str | None = None,
     group: str | None = None,
     time: str | None = None,
     drop: str | Sequence[str] = (),
@@ -45,7 +46,7 @@ def select(
     encoding: str | None = None,
     sheet: str | None = None,
     budget: float = 60,
-    scoring: str = "f1_macro",
+    scoring: str | None = None,
     folds: int = 5,
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -57,9 +58,9 @@ def select(
     """
     if not (isinstance(budget, Real) and 0 < budget < math.inf):
         raise ValueError(f"{option('budget')} must be above 0 seconds, not {quoted(budget)}.")
-    source = Source(data, text, label, group, test, encoding, sheet, drop, time)
+    source = Source(data, text, label, group, test, encoding, sheet, drop, time, label_separator)
     training = TrainingRun(source, scoring, folds, seed, texts_only=False)
-    examples, plan = training.examples, training.plan
+    examples, plan, scoring = training.examples, training.plan, training.held_out.scoring
     with Watcher((clock := Clock()).hold).listening():
         training.score_baselines(n_jobs)
     # The baselines run once more, in a fold. Where they are slow, the search makes room for them.
@@ -86,8 +87,10 @@ def select(
     training.held_out.note(notes)
     validated = plan.train[model.validation_rows_]
     if len(validated):
-        found = from_probabilities(model.classes_, model.validation_proba_, False)
-        training.calibrate(validated, found, pd.Index(examples.classes).get_indexer(found.labels))
+        found = from_probabilities(model, model.validation_proba_, training.held_out.every_class)
+        training.calibrate(
+            validated, found, training.held_out.answers(found, model.classes_).labels
+        )
     n_members = len(model.members_)
     method = "Selected model" if n_members == 1 else f"Selected blend of {n_members} models"
     training.judge(method, model, _IMPORTANCE * budget)
@@ -136,7 +139,7 @@ def _better_baseline(
         if method in held_out.baselines:
             rows, theirs = timed_step(method, _out_of_fold, baseline, folds, seconds)
             shares = search.validation_proba_[pd.Index(train[validated]).get_indexer(rows)]
-            found = from_probabilities(search.classes_, shares, held_out.every_class)
+            found = from_probabilities(search, shares, held_out.every_class)
             ours = held_out.estimate(held_out.answers(found, search.classes_), rows)
             if clearly_ahead(other := held_out.estimate(theirs, rows), ours):
                 leads[method] = other.score - ours.score, other.score, ours.score

@@ -10,6 +10,7 @@ from fasttune.commands.examples import Examples
 from fasttune.options import option
 from fasttune.tables.columns import Table
 from fasttune.tables.copies import find_copies
+from fasttune.tables.label_sets import number_sets
 from fasttune.tables.leaks import leaking_columns, note_on_leaks
 from fasttune.tables.parsing import distinct
 from fasttune.tables.splits import Plan, plan_splits
@@ -68,7 +69,7 @@ def _notes_on_leaks(examples: Examples, table: Table, copies: np.ndarray | None)
 
 def _notes_on_copies(examples: Examples, copies: np.ndarray) -> Iterator[str]:
     """Duplicates and conflicting labels, from numbers that copies share."""
-    copies, labels = copies[: examples.n_own], examples.labels[: examples.n_own]
+    copies, labels = copies[: examples.n_own], number_sets(examples.labels[: examples.n_own])
     same = "values or text" if examples.texts else "values"
     same = "words, or nearly," if examples.columns.is_text else same
     if repeats := pd.Series(copies).duplicated().sum():
@@ -78,21 +79,23 @@ def _notes_on_copies(examples: Examples, copies: np.ndarray) -> Iterator[str]:
         )
         versions = pd.Series(labels).groupby(copies).transform("nunique").to_numpy()
         if len(torn := copies[versions > 1]):
+            differ = "whose labels differ" if examples.is_multilabel else "with more than one label"
             yield (
-                f"Conflicting labels: {count(len(np.unique(torn)), 'set')} of duplicates with more "
-                f"than one label, such as {_rows(examples, np.flatnonzero(copies == torn[0]))}."
+                f"Conflicting labels: {count(len(np.unique(torn)), 'set')} of duplicates "
+                f"{differ}, such as {_rows(examples, np.flatnonzero(copies == torn[0]))}."
             )
 
 
 def _notes_on_split(examples: Examples, plan: Plan, n_folds: int) -> Iterator[str]:
     """Rare and unseen classes, and whatever else weakens the scores."""
-    sizes = np.bincount(examples.labels[: examples.n_own], minlength=len(examples.classes))
+    sizes = examples.sizes(slice(examples.n_own))
+    kind = "labels" if examples.is_multilabel else "classes"
     if (rare := (sizes > 0) & (sizes < n_folds)).any():
         yield (
-            f"Rare classes, with fewer rows than the {n_folds} folds: "
+            f"Rare {kind}, with fewer rows than the {n_folds} folds: "
             f"{listing(examples.classes[rare].tolist(), _SHOWN)}. The scores say little about them."
         )
-    unseen = np.setdiff1d(examples.labels[plan.test], examples.labels[plan.train])
+    unseen = np.flatnonzero((examples.sizes(plan.test) > 0) & (examples.sizes(plan.train) == 0))
     if len(unseen):
         yield (
             f"Only the held-out rows have {listing(examples.classes[unseen].tolist(), _SHOWN)}, "

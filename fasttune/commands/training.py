@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fasttune.commands import baselines
-from fasttune.commands.assessment import HeldOut, check_scoring_name, predictions
+from fasttune.commands.assessment import HeldOut, are_right, check_scoring_name, predictions
 from fasttune.commands.confidence import (
     Calibration,
     Predictions,
@@ -25,9 +25,10 @@ from fasttune.commands.words import ClassWords, class_words
 from fasttune.metrics.intervals import Answers
 from fasttune.options import option
 from fasttune.report.contents import Report
+from fasttune.tables.label_sets import number_sets
 from fasttune.tables.splits import Plan
 from fasttune.tables.tokens import count_terms
-from fasttune.wording import quoted
+from fasttune.wording import listing, quoted
 
 type Baseline = Callable[[np.ndarray, np.ndarray], Answers | None]  # from rows to fit and to label
 
@@ -38,7 +39,7 @@ class TrainingRun:
     def __init__(
         self,
         source: Source,
-        scoring: str,
+        scoring: str | None,
         folds: int,
         seed: int,
         texts_only: bool,
@@ -56,9 +57,10 @@ class TrainingRun:
             self.counts, self.words = timed_step(*counting)
         plan, notes = timed_step("Splitting", split_examples, examples, self.counts, folds, seed)
         train = examples.labels[plan.train]
-        if train.min() == train.max():
+        left = examples.classes[examples.sizes(plan.train) > 0]
+        if len(left) < 2 or not np.ptp(number_sets(train)):
             raise ValueError(
-                f"Once rows are held out, only {quoted(examples.classes[train[0]])} is left to "
+                f"Once rows are held out, only {listing(left, 5)} is left to "
                 "learn from. Each class needs several different rows, in several groups."
             )
         parts = (plan.train[rows] for fold in plan.folds for rows in fold)
@@ -72,9 +74,13 @@ class TrainingRun:
             n_classes = len(examples.classes)
             self._class_words = class_words(self.counts[plan.train], self.words, train, n_classes)
 
-    def labels(self, rows: np.ndarray) -> np.ndarray:
+    def labels(self, rows: np.ndarray) -> np.ndarray | pd.DataFrame:
         """The classes of these examples, as a model is fitted on them."""
-        return self.examples.classes[self.examples.labels[rows]]
+        classes, labels = self.examples.classes, self.examples.labels[rows]
+        if labels.ndim == 1:
+            return classes[labels]
+        occurs = labels.any(axis=0)
+        return pd.DataFrame(labels[:, occurs].astype(np.int8), columns=classes[occurs])
 
     def baselines(self, n_jobs: int | None) -> dict[str, Baseline]:
         """The untuned models that suit the data."""
@@ -103,8 +109,8 @@ class TrainingRun:
 
     def calibrate(self, rows: np.ndarray, found: Predictions, predicted: np.ndarray) -> None:
         """Learn confidence from out-of-fold predictions, and their class numbers, for `rows`."""
-        right, vague = predicted == self.examples.labels[rows], None
-        n_classes = len(np.unique(self.examples.labels[self.plan.train]))
+        right, vague = are_right(predicted, self.examples.labels[rows]), None
+        n_classes = np.count_nonzero(self.examples.sizes(self.plan.train))
         self.calibration = Calibration(weights=fit_weights(found, right))
         if self._class_words and self.examples.columns.is_text:
             texts, common, _ = self._class_words
@@ -127,7 +133,7 @@ class TrainingRun:
     def report(self, model: Any, **search: Any) -> Report:
         """Give the final model what `predict` and `evaluate` need, and describe it."""
         examples, words = self.examples, None
-        own = np.unique(examples.labels[: examples.n_own])
+        own = examples.own_classes
         model.confidence_ = self.calibration
         model.task_ = TrainingTask(
             label=examples.label_column,
@@ -136,6 +142,8 @@ class TrainingRun:
             rows=examples.n_own,
             checksum=int(row_hashes(examples)[: examples.n_own].sum()),
         )
+        if examples.is_multilabel:
+            model.task_["label_separator"] = examples.source.label_separator
         if self._class_words:
             words = pd.DataFrame({"class": examples.classes, "words": self._class_words.markers})
             words = words.iloc[own].reset_index(drop=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fasttune.tables.labels import class_sizes
 from fasttune.text.preprocessing import STOP_WORDS
 
 _MARKERS = 8  # for each class
@@ -22,13 +23,15 @@ class ClassWords(NamedTuple):
 def class_words(
     counts: sparse.csr_array, words: list[str], labels: np.ndarray, n_classes: int
 ) -> ClassWords:
-    """Count, for each word and class, the texts that hold it. `labels` are class numbers."""
-    shares = np.bincount(labels, minlength=n_classes) / len(labels)
-    members = sparse.csr_array(
-        (np.ones(len(labels)), (labels, np.arange(len(labels)))), (n_classes, len(labels))
-    )
+    """Count, for each word and class, the texts that hold it.
+
+    `labels` are class numbers, or an indicator matrix.
+    """
+    shares = class_sizes(labels, n_classes) / len(labels)
+    pairs = np.nonzero(labels.T) if labels.ndim == 2 else (labels, np.arange(len(labels)))
+    members = sparse.csr_array((np.ones(len(pairs[0])), pairs), (n_classes, len(labels)))
     held = (members @ counts.astype(bool)).tocoo()
-    texts = np.bincount(held.col, held.data, len(words))
+    texts = np.bincount(counts.indices, minlength=len(words))
     expected = texts[held.col] * shares[held.row]
     excess = (held.data - expected).clip(min=0)
 
@@ -36,7 +39,7 @@ def class_words(
     # class moves them by 1 − Σ shares² on average, and a common word by under a quarter of that.
     shift = np.bincount(held.col, excess, len(words)) / texts.clip(min=1)
     frequent = texts >= max(_COMMON_TEXTS, _COMMON_SHARE * len(labels))
-    common = frequent & (shift < (1 - shares @ shares) / 4)
+    common = frequent & (shift < (1 - shares @ shares / shares.sum()) / 4)
     common |= np.fromiter(map(STOP_WORDS.__contains__, words), bool, len(words))
 
     # A word marks a class if it is there three standard deviations more often than by chance.

@@ -78,6 +78,8 @@ def what_it_holds(model: Any) -> str:
 
 def _parts(model: Any) -> list[Any]:
     """The model and the estimators inside it that take part in prediction."""
+    if isinstance(model, list):  # Copies of one learner, one for each label.
+        return _parts(model[0])
     if hasattr(model, "cv_results_") and hasattr(model, "estimator"):
         return _parts(model.best_estimator_) if hasattr(model, "best_estimator_") else []
     if hasattr(getattr(model, "model_", None), "members"):

@@ -25,8 +25,14 @@ _MEANINGS = {
 _AVERAGES = {
     "macro": ", averaged so that a rare class counts as much as a common one",
     "micro": ", counted over the rows of all classes together",
+    "samples": ", taken over each row's labels and averaged over the rows",
     "weighted": ", averaged with each class counting by its size",
 }
+_OVERVIEW = (
+    "It gave a row {predicted_a_row:.2f} labels on average; the data have {labels_a_row:.2f}.\n"
+    "Precision {precision_micro:.3f}, recall {recall_micro:.3f}, micro F1 {f1_micro:.3f}, macro F1 "
+    "{f1_macro:.3f}; {accuracy:.1%} of the rows got exactly their labels."
+)
 
 
 class Assessment(NamedTuple):
@@ -58,6 +64,7 @@ class Report:
     checked_rows: int  # how many rows had their label checked
     notes: list[str]
     warning: str = ""  # where a baseline does as well or better
+    overall: dict[str, float] | None = None  # further scores, only for sets of labels
     # The rest describes the training, which `evaluate` does not see.
     train_rows: int = 0
     words: pd.DataFrame | None = None  # class, words
@@ -74,7 +81,15 @@ class Report:
         name = next(name for name in _MEANINGS if self.scoring.startswith(name))
         average = _AVERAGES.get(self.scoring.rpartition("_")[2], "")
         best = 0 if name.startswith("neg_") else 1
-        return f"{self.scoring} is {_MEANINGS[name]}{average}; the best possible is {best}."
+        meaning = _MEANINGS[name] + average
+        if self.overall:
+            meaning = meaning.replace("classes", "labels").replace("class", "label")
+        return f"{self.scoring} is {meaning}; the best possible is {best}."
+
+    @property
+    def overview(self) -> str:
+        """How sets of labels came out, in a few sentences. It is empty for single labels."""
+        return _OVERVIEW.format_map(self.overall) if self.overall else ""
 
 
 def settings_line(settings: dict[str, Any]) -> str:

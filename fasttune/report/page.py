@@ -27,8 +27,7 @@ def render_page(report: Report) -> tuple[str, bytes]:
         "score": lambda value: _shown(value, "z.3f"),
         "percent": lambda value: _shown(value, ".1%"),
         "count": lambda value: _shown(value, ","),
-        # A long name with no spaces breaks best after an underscore.
-        "name": lambda text: escape(text).replace("_", Markup("_<wbr>")),
+        "name": _name,
         "rows": lambda table: table.head(_MOST_LISTED).to_dict("records"),
         "base64": lambda content: base64.b64encode(content).decode(),
         "settings": settings_line,
@@ -50,6 +49,12 @@ def render_page(report: Report) -> tuple[str, bytes]:
         suspect_confidence=SUSPECT_CONFIDENCE,
     )
     return html, search_png
+
+
+def _name(value: object) -> Markup:
+    """A name, or a list of labels. A long one with no spaces breaks best after an underscore."""
+    text = escape(", ".join(map(str, value)) if isinstance(value, list) else value)
+    return text.replace("_", Markup("_<wbr>")) or Markup('<i class="quiet">nothing</i>')
 
 
 def _shown(value: float, form: str) -> str:

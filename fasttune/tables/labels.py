@@ -1,7 +1,9 @@
 """From a classifier's `y`, or labels as people type them, to classes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from fasttune.metrics.truth import as_indicators
 from fasttune.options import option
 from fasttune.tables.cells import Cells
+from fasttune.tables.label_sets import hint_at_separator, split_labels
 from fasttune.tables.numbers import common_unit, parse_numbers
 from fasttune.tables.parsing import (
     TRUTH,
@@ -50,7 +53,7 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
         is_table = not isinstance(y, pd.Series) and len({*map(np.shape, y)}) == 1
         if not is_table or not np.ndim(y[0]):
             raise ValueError(_NOT_INDICATORS)
-    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
     if len(shape) != 2 or shape[1] < 2:
         return number_classes(y)
     if (indicators := as_indicators(y)) is None:
@@ -100,11 +103,16 @@ def names_of(classes: np.ndarray) -> list[str]:
 
 
 def labelled_rows(
-    table: Cells, label: str, known: Iterable[str] = ()
+    table: Cells,
+    label: str,
+    known: Iterable[str] = (),
+    as_sets: bool = False,
+    separator: str | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the rows that have a label, and their labels in one spelling a class.
 
     That is the class's spelling in `known`, such as the training classes, or else its commonest.
+    With `as_sets`, each row has a tuple of labels, from a list or from between separators.
     """
     column = table.frame[label]
     codes, texts = distinct(as_text(column))
@@ -115,22 +123,40 @@ def labelled_rows(
     if is_total:
         table.note(f"Left out the last row, which is labelled {quoted(last)}.")
         codes = codes[:-1]
-    cleaned = _one_spelling(tally(codes, texts), list(known))
+    sizes = tally(codes, texts)
+    if as_sets:
+        parts = {text: split_labels(text, separator) for text in texts}
+        sizes = Counter(part.strip() for text in sizes.elements() for part in parts[text] or ())
+    cleaned = _one_spelling(sizes, list(known))
     changed = [(old, new) for old, new in cleaned.items() if new and new != old]
     if changed:
         pairs = (f"{quoted(old)} as {quoted(new)}" for old, new in changed[:5])
         more = f" and {len(changed) - 5:,} more" if len(changed) > 5 else ""
         table.note(f"Gave each class one spelling: read {', '.join(pairs)}{more}.")
-    labels = np.array([cleaned.get(text, "") for text in texts], dtype=object)[codes]
+
+    def spelt(text: str) -> str | tuple[str, ...]:
+        if not as_sets or (own := parts[text]) is None:
+            return cleaned.get(text, "")
+        return tuple(sorted({cleaned.get(part.strip(), "") for part in own} - {""}))
+
+    labels = np.fromiter(map(spelt, texts), object, len(texts))[codes]
     kept, blank = np.flatnonzero(labels != ""), np.flatnonzero(labels == "")
-    if not len(kept):
+    if not any(labels):
         raise ValueError(
             f"the label column {quoted(label)} is empty; name another with {option('label')}"
         )
     if len(blank):
         rows = listing(table.frame.index[blank[:5]]) + "…" * (len(blank) > 5)
-        table.note(f"Left out {count(len(blank), 'row')} with no label (row {rows}).")
+        remedy = (
+            " To keep a row to which none of the labels applies, write [] in its cell." * as_sets
+        )
+        table.note(f"Left out {count(len(blank), 'row')} with no label (row {rows}).{remedy}")
     return kept, labels[kept]
+
+
+def single_names(names: np.ndarray) -> np.ndarray:
+    """What `labelled_rows` gave, with the labels of each set one after another."""
+    return np.fromiter(chain(*names), object) if isinstance(names[0], tuple) else names
 
 
 def _one_spelling(counts: Mapping[str, int], known: list[str]) -> dict[str, str]:
@@ -151,7 +177,8 @@ def _type_of(column: pd.Series) -> str:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.dtype.categories.inferred_type
     if column.dtype == object:  # A spreadsheet's blank cells are empty strings.
-        return pd.api.types.infer_dtype([cell for cell in column.tolist() if cell_text(cell)])
+        cells = column.explode().tolist()
+        return pd.api.types.infer_dtype([cell for cell in cells if cell_text(cell)])
     return {"b": "boolean", "i": "integer", "u": "integer", "f": "floating"}.get(
         column.dtype.kind, "string"
     )
@@ -191,7 +218,13 @@ def typed_classes(
 
 def check_classes(names: np.ndarray, column: pd.Series) -> None:
     """Refuse labels that are not classes: all the same, quantities, or all different."""
+    are_sets, n_kinds, names = isinstance(names[0], tuple), len(set(names)), single_names(names)
     sizes, name = pd.Series(names, dtype=object).value_counts(), quoted(column.name)
+    if are_sets and min(n_kinds, len(sizes)) < 2:
+        raise ValueError(
+            f"{name} holds only {listing(sizes.index, 5)}. To learn sets of labels, it needs two "
+            "labels or more, and rows that differ in them."
+        )
     if len(sizes) == 1:
         raise ValueError(
             f"Every row has the same {name}, {quoted(names[0])}, so there is nothing to learn. "
@@ -204,9 +237,12 @@ def check_classes(names: np.ndarray, column: pd.Series) -> None:
             "If the numbers are codes, put 'class' in the column's name."
         )
     if (sizes == 1).sum() > len(names) / 2:
+        remedy = (
+            hint_at_separator(sizes.index) or f"Name the column that does with {option('label')}."
+        )
         raise ValueError(
             f"Most rows have a {name} of their own ({len(sizes):,} values in {len(names):,} "
-            f"rows), so it does not hold classes. Name the column that does with {option('label')}."
+            f"rows), so it does not hold classes. {remedy}"
         )
 
 

@@ -99,7 +99,8 @@ def test_a_flawless_record_still_doubts_a_toss_up():
 
 def test_every_score_has_a_sentence():
     sentences = {
-        name: Report.meaning.fget(SimpleNamespace(scoring=name)) for name in scoring_names()
+        name: Report.meaning.fget(SimpleNamespace(scoring=name, overall=None))
+        for name in scoring_names()
     }
     assert "rare class counts as much" in sentences["f1_macro"]
     assert sentences["neg_log_loss"].endswith("the best possible is 0.")

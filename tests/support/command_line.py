@@ -65,6 +65,15 @@ def tickets(n_rows=150, seed=0):
     return pd.DataFrame({"text": texts, "label": labels})
 
 
+def tagged_tickets(n_rows=150, seed=0):
+    """Texts on one topic or two, whose labels are joined by a bar."""
+    rng = np.random.default_rng(seed)
+    sets = [sorted({*rng.choice(list(TOPICS), 2).tolist()}) for _ in range(n_rows)]
+    words = ([rng.choice(TOPICS[topic].split(), 4) for topic in topics] for topics in sets)
+    texts = [" ".join(np.ravel(own)) for own in words]
+    return pd.DataFrame({"text": texts, "labels": [*map("|".join, sets)]})
+
+
 def save_csv(frame, path, **options):
     frame.to_csv(path, **({"index": False, "quoting": csv.QUOTE_MINIMAL} | options))
     return path
