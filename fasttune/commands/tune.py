@@ -35,6 +35,7 @@ def tune(
     *,
     text: str | Sequence[str] = (),
     label: str | None = None,
+    label_separator: str | None = None,
     group: str | None = None,
     time: str | None = None,
     drop: str | Sequence[str] = (),
@@ -43,7 +44,7 @@ def tune(
     sheet: str | None = None,
     grid: Mapping[str, Any] | None = None,
     stop_words: str | None = None,
-    scoring: str = "f1_macro",
+    scoring: str | None = None,
     folds: int = 5,
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -58,7 +59,7 @@ def tune(
     """
     grid = complete_grid(grid)
     check_parameters({"stop_words": stop_words, "n_jobs": n_jobs})
-    source = Source(data, text, label, group, test, encoding, sheet, drop, time)
+    source = Source(data, text, label, group, test, encoding, sheet, drop, time, label_separator)
     training = TrainingRun(source, scoring, folds, seed, texts_only=True, stop_words=stop_words)
     examples, plan, note = training.examples, training.plan, training.held_out.note
     settings = count(math.prod(map(len, grid.values())), "setting")
@@ -68,7 +69,7 @@ def tune(
     search = FastGridSearchCV(
         BM25KNNClassifier(),
         grid,
-        scoring=scoring,
+        scoring=training.held_out.scoring,
         cv=plan.folds,
         refit=False,
         n_jobs=n_jobs,
