@@ -1,9 +1,19 @@
-"""XGBoost and LightGBM: fewer rounds are the first trees of more. Neither library is imported."""
+"""XGBoost and LightGBM: fewer rounds are the first trees of more. Neither library is required."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from fasttune.sweeps.checks import is_count, require, require_method
-from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
+from fasttune.sweeps.groups import configured, partition
+from fasttune.sweeps.protocol import (
+    CannotShare,
+    Predictor,
+    Setting,
+    register_sweep,
+    remark,
+    spread,
+)
+from fasttune.sweeps.xgboost_fold import GROWTH, XGBoostFold
 
 _XGBOOST_ROUNDS = 100  # what n_estimators=None stands for
 
@@ -28,19 +38,35 @@ def _covers(params: Setting) -> bool:
 @register_sweep(
     "xgboost.XGBClassifier",
     "xgboost.XGBRegressor",
-    parameters=["n_estimators"],
+    parameters=["n_estimators", *GROWTH],
     known="""
-        base_score booster colsample_bylevel colsample_bynode colsample_bytree enable_categorical
-        eval_metric feature_types feature_weights gamma grow_policy importance_type
-        interaction_constraints learning_rate max_bin max_cat_threshold max_cat_to_onehot
-        max_delta_step max_depth max_leaves min_child_weight missing monotone_constraints n_jobs
-        num_parallel_tree objective random_state reg_alpha reg_lambda sampling_method
-        scale_pos_weight subsample tree_method validate_parameters verbosity alpha eta lambda
-        nthread num_class seed silent use_label_encoder
+        base_score booster colsample_bylevel colsample_bynode enable_categorical eval_metric
+        feature_types feature_weights grow_policy importance_type interaction_constraints max_bin
+        max_cat_threshold max_cat_to_onehot max_delta_step max_leaves missing monotone_constraints
+        n_jobs num_parallel_tree objective random_state sampling_method scale_pos_weight
+        tree_method validate_parameters verbosity alpha eta lambda nthread num_class seed silent
+        use_label_encoder
     """.split(),
     covers=_covers_xgboost,
     threads=True,
+    alone=True,
 )
+def sweep_xgboost(
+    booster: Any,
+    settings: list[Setting],
+    X: Any,
+    y: Any,
+    queries: Any = (),
+    sample_weight: Any = None,
+) -> Predictor:
+    settings = [s | {"n_estimators": int(s["n_estimators"] or _XGBOOST_ROUNDS)} for s in settings]
+    try:
+        return XGBoostFold(booster, settings, X, y, queries, sample_weight).predictor()
+    except CannotShare as reason:
+        remark(f"XGBoost's own trees, because {reason}")
+    return sweep_rounds(booster, settings, X, y, sample_weight)
+
+
 @register_sweep(
     "lightgbm.LGBMClassifier",
     "lightgbm.LGBMRegressor",
@@ -59,15 +85,23 @@ def _covers(params: Setting) -> bool:
 def sweep_rounds(
     booster: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
-    rounds = [int(setting["n_estimators"] or _XGBOOST_ROUNDS) for setting in settings]
-    booster.set_params(n_estimators=max(rounds)).fit(X, y, sample_weight=sample_weight)
+    """One fit by the library for the settings that differ only in their rounds."""
+    groups = partition(dict(enumerate(settings)), settings[0].keys() - {"n_estimators"})
+
+    def fit(group: tuple[Setting, dict[int, Setting]]) -> dict[int, Any]:
+        shared, members = group
+        most = max(int(member["n_estimators"]) for member in members.values())
+        model = configured(booster, shared | {"n_estimators": most})
+        return dict.fromkeys(members, model.fit(X, y, sample_weight=sample_weight))
+
+    models = {place: model for found in spread(fit, groups) for place, model in found.items()}
     is_xgboost = hasattr(booster, "get_xgb_params")
 
-    def predictor(X: Any, method: str) -> list[Any]:
+    def predictor(X: Any, method: str) -> Iterator[Any]:
         require_method(method, "predict", "predict_proba", "decision_function")
-        firsts = (
-            {"iteration_range": (0, n)} if is_xgboost else {"num_iteration": n} for n in rounds
-        )
-        return [getattr(booster, method)(X, **first) for first in firsts]
+        for place, setting in enumerate(settings):
+            n = int(setting["n_estimators"])
+            first = {"iteration_range": (0, n)} if is_xgboost else {"num_iteration": n}
+            yield getattr(models[place], method)(X, **first)
 
     return predictor

@@ -7,7 +7,6 @@ from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import is_classifier
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -28,9 +27,9 @@ from fasttune.sweeps.checks import require, require_method
 from fasttune.sweeps.protocol import (
     Predictor,
     Setting,
-    count_workers,
     register_sweep,
     spread,
+    spread_on_own_threads,
 )
 from fasttune.trees.layout import SETTING
 
@@ -184,12 +183,7 @@ def _grow_forests(
     def grow(number: int) -> np.ndarray:
         return fold.grow(*bags.draw(int(seeds[number])), table[most > number])[0]
 
-    numbers = range(len(seeds))
-    if count_workers() == 1 < effective_n_jobs(forest.n_jobs):
-        threads = Parallel(forest.n_jobs, require="sharedmem", return_as="generator")
-        trees: Iterable[np.ndarray] = threads(map(delayed(grow), numbers))
-    else:
-        trees = spread(grow, numbers)
+    trees = spread_on_own_threads(grow, range(len(seeds)), forest.n_jobs)
     totals = np.zeros((len(rows), fold.rows.shape[0], max(1, fold.n_classes)))
     every_size = set().union(*sizes.values())
     for size, answers in enumerate(trees, 1):

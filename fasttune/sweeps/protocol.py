@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from joblib import Parallel, delayed, effective_n_jobs
+
 type Setting = dict[str, Any]
 # (X, "predict" | "predict_proba" | "decision_function" | ...) -> one array per setting, in order
 type Predictor = Callable[[Any, str], Iterable[Any]]
@@ -134,6 +136,16 @@ REMARKS: ContextVar[dict[str, None]] = ContextVar("remarks")
 def spread[T](function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
     """`function(item, *shared)` for each item in order, computed by the search's workers."""
     return SPREAD.get()(function, items, *shared)
+
+
+def spread_on_own_threads[T](
+    function: Callable[..., T], items: Iterable[Any], n_jobs: int | None
+) -> Iterator[T]:
+    """Like `spread`, but on the learner's own `n_jobs` threads if the search has only one."""
+    if count_workers() == 1 < effective_n_jobs(n_jobs):
+        threads = Parallel(n_jobs, require="sharedmem", return_as="generator")
+        return threads(map(delayed(function), items))
+    return spread(function, items)
 
 
 def count_workers() -> int:

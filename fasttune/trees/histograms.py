@@ -185,7 +185,7 @@ def _fill_bins(rows: Any, n_keys: int, lowest: int, highest: int, width: int, wo
 def _add(row: int, b: int, width: int, work: Any) -> None:
     shares = shifted(work.shares, 2 * row)
     if width == PAIR:
-        add_pair(shifted(work.bins, PAIR * b), shares)
+        add_pair(shifted(work.bins, PAIR * b), shares[0], shares[1])
     else:
         tally, slot = shares[0], shares[1]
         work.bins[b * width] += tally

@@ -94,15 +94,16 @@ def divide_both(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
-def add_pair(typing: Any, totals: Any, numbers: Any) -> Any:
-    """`totals[:2] += numbers[:2]`, for 64-bit integers, in one addition."""
+def add_pair(typing: Any, totals: Any, first: Any, second: Any) -> Any:
+    """`totals[:2] += first, second`, in one addition."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.VectorType(ir.IntType(64), 2).as_pointer()
-        places = [builder.bitcast(pointer, kind) for pointer in arguments]
-        builder.store(builder.add(*(builder.load(p, align=8) for p in places)), places[0], align=8)
+        pair = _vector(builder, arguments[1:])
+        place = builder.bitcast(arguments[0], pair.type.as_pointer())
+        add = builder.fadd if isinstance(totals.dtype, types.Float) else builder.add
+        builder.store(add(builder.load(place, align=8), pair), place, align=8)
 
-    return types.void(totals, numbers), build
+    return types.void(totals, totals.dtype, totals.dtype), build
 
 
 def _vector(builder: Any, items: Any) -> Any:
