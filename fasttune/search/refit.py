@@ -4,6 +4,7 @@ from concurrent.futures import Future
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 from joblib import parallel_config
 
 from fasttune.search.evaluate import SearchData
@@ -11,6 +12,9 @@ from fasttune.search.workers import Workers
 from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import Setting
 from fasttune.sweeps.runner import copied
+
+# On fewer rows a tree's fit is mostly Python, and threads only queue for the GIL.
+_ROWS_FOR_THREADS = 2000
 
 
 class Refit:
@@ -29,7 +33,7 @@ class Refit:
 
     def start_early(self, leader: Setting) -> None:
         """Fit the likely winner on a thread, while the last split is being run."""
-        if self.threads and not _has_own_threads(model := configured(self.estimator, leader)):
+        if self.threads and not self._uses_threads(model := configured(self.estimator, leader)):
             thread = self.threads.new_threads(1)
             self._early = leader, thread.submit(self._fit, model, copied(self.data.X))
             thread.shutdown(wait=False)
@@ -42,7 +46,7 @@ class Refit:
         if early and not self.is_seeded:  # Two fits would race for NumPy's global generator.
             early.exception()
         model = configured(self.estimator, winner)
-        if self.threads and _has_own_threads(model):
+        if self.threads and self._uses_threads(model):
             with parallel_config("threading", n_jobs=self.threads.size):
                 return self._fit(model, self.data.X)
         fitted = self._fit(model, self.data.X)
@@ -55,8 +59,9 @@ class Refit:
         model.fit(*((X,) if y is None else (X, y)), **self.data.fit_params)
         return model, perf_counter() - started
 
-
-def _has_own_threads(model: Any) -> bool:
-    """Whether it ends in a forest, which grows the same trees on any number of joblib's threads."""
-    learner = model.steps[-1][1] if hasattr(model, "steps") else model
-    return type(learner).__module__.startswith("sklearn.ensemble.") and hasattr(learner, "n_jobs")
+    def _uses_threads(self, model: Any) -> bool:
+        """Whether it ends in a forest, which grows the same trees on any number of threads."""
+        learner = model.steps[-1][1] if hasattr(model, "steps") else model
+        is_ensemble = type(learner).__module__.startswith("sklearn.ensemble.")
+        is_large = np.shape(self.data.y) >= (_ROWS_FOR_THREADS,)
+        return is_ensemble and hasattr(learner, "n_jobs") and is_large

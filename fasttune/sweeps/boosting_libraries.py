@@ -1,6 +1,8 @@
 """XGBoost and LightGBM: fewer rounds are the first trees of more. Neither library is required."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from fasttune.sweeps.checks import is_count, require, require_method
@@ -16,6 +18,7 @@ from fasttune.sweeps.protocol import (
 from fasttune.sweeps.xgboost_fold import GROWTH, XGBoostFold
 
 _XGBOOST_ROUNDS = 100  # what n_estimators=None stands for
+_AT_ONCE = 200  # settings whose fitted models are kept in memory
 
 
 def _covers_xgboost(params: Setting) -> bool:
@@ -86,7 +89,7 @@ def sweep_rounds(
     booster: Any, settings: list[Setting], X: Any, y: Any, sample_weight: Any = None
 ) -> Predictor:
     """One fit by the library for the settings that differ only in their rounds."""
-    groups = partition(dict(enumerate(settings)), settings[0].keys() - {"n_estimators"})
+    is_xgboost = hasattr(booster, "get_xgb_params")
 
     def fit(group: tuple[Setting, dict[int, Setting]]) -> dict[int, Any]:
         shared, members = group
@@ -94,14 +97,18 @@ def sweep_rounds(
         model = configured(booster, shared | {"n_estimators": most})
         return dict.fromkeys(members, model.fit(X, y, sample_weight=sample_weight))
 
-    models = {place: model for found in spread(fit, groups) for place, model in found.items()}
-    is_xgboost = hasattr(booster, "get_xgb_params")
+    @lru_cache(1)
+    def fit_batch(number: int) -> dict[int, Any]:
+        batch = dict(islice(enumerate(settings), number * _AT_ONCE, (number + 1) * _AT_ONCE))
+        groups = partition(batch, settings[0].keys() - {"n_estimators"})
+        return {place: model for found in spread(fit, groups) for place, model in found.items()}
 
     def predictor(X: Any, method: str) -> Iterator[Any]:
         require_method(method, "predict", "predict_proba", "decision_function")
         for place, setting in enumerate(settings):
             n = int(setting["n_estimators"])
             first = {"iteration_range": (0, n)} if is_xgboost else {"num_iteration": n}
-            yield getattr(models[place], method)(X, **first)
+            yield getattr(fit_batch(place // _AT_ONCE)[place], method)(X, **first)
 
+    fit_batch(0)
     return predictor

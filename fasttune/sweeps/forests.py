@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, groupby
+from itertools import batched, chain, groupby
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from fasttune.sweeps.protocol import (
 from fasttune.trees.layout import SETTING
 
 _KNOWN = ("categorical_features", "class_weight", "max_leaf_nodes", "monotonic_cst", "random_state")
+_ROWS_A_JOB = 2**17
 
 
 @register_sweep(
@@ -180,11 +181,14 @@ def _grow_forests(
     table, most = np.array(rows, SETTING), np.array([max(sizes[row]) for row in rows])
     seeds = folds.generator(forest.random_state).randint(folds.MOST_SEED, size=most.max())
 
-    def grow(number: int) -> np.ndarray:
-        return fold.grow(*bags.draw(int(seeds[number])), table[most > number])[0]
+    def grow(numbers: tuple[int, ...]) -> list[np.ndarray]:
+        return [fold.grow(*bags.draw(int(seeds[i])), table[most > i])[0] for i in numbers]
 
-    trees = spread_on_own_threads(grow, range(len(seeds)), forest.n_jobs)
     totals = np.zeros((len(rows), fold.rows.shape[0], max(1, fold.n_classes)))
+    # Handing a small tree to a thread would take about as long as growing it.
+    at_once = min(max(1, _ROWS_A_JOB // (len(rows) * len(fold.targets))), 16)
+    jobs = batched(range(len(seeds)), at_once, strict=False)
+    trees = chain.from_iterable(spread_on_own_threads(grow, jobs, forest.n_jobs))
     every_size = set().union(*sizes.values())
     for size, answers in enumerate(trees, 1):
         totals += answers

@@ -173,7 +173,9 @@ class _Means(_Group):
         self, lists: Lists, k: int, wanted: set[str], method: str, ask_again: AskAgain
     ) -> dict[str, np.ndarray]:
         targets, closeness = lists.labels[:, :k].copy(), lists.closeness[:, :k].copy()
-        distances = lists.distances[:, : k + 1]
+        # Whole numbers give one sum in any order, so then only a tie at the cut matters.
+        is_exact = wanted == {"uniform"} and targets.itemsize == 8 and _are_whole(targets)
+        distances = lists.distances[:, (k - 1) * is_exact : k + 1]
         rows = np.flatnonzero((distances[:, 1:] <= distances[:, :-1] * (1 + _CLOSE)).any(axis=1))
         if len(rows):
             rows, own = ask_again(None if self._orders_ties_by_batch(k, len(targets)) else rows)
@@ -240,6 +242,11 @@ class _Votes(_Group):
         if method == "predict":
             return self.model.classes_[poll.winners]
         return poll.votes / poll.votes.sum(axis=1, keepdims=True)
+
+
+def _are_whole(targets: np.ndarray) -> bool:
+    targets = targets.astype(float, copy=False)
+    return bool((np.rint(targets) == targets).all() and np.abs(targets).sum() < 2**52)
 
 
 def _small_whole_numbers(X: np.ndarray) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import lru_cache
 from importlib import import_module
 from numbers import Integral
@@ -16,6 +15,7 @@ from sklearn.base import is_classifier
 from fasttune.sweeps.checks import require, require_method
 from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, spread_on_own_threads
+from fasttune.sweeps.tree_folds import RawAnswers, predict_in_batches
 from fasttune.trees.bins import BOOSTER, bin_rows, empty_histograms
 from fasttune.trees.rounds import Objective, boost_rounds, to_probabilities
 
@@ -32,7 +32,7 @@ _FOLLOWED = {
     *("nthread", "num_class", "objective", "random_state", "scale_pos_weight", "seed", "silent"),
     *("use_label_encoder", "validate_parameters", "verbosity"),
 }
-_AS_USUAL = {"tree_method": ("auto", "hist"), "grow_policy": ("depthwise",)}
+_AS_USUAL = {"tree_method": ("auto", "hist"), "grow_policy": ("depthwise",), "device": ("cpu",)}
 _AS_USUAL |= dict.fromkeys(["colsample_bylevel", "colsample_bynode", "num_parallel_tree"], (1,))
 _AS_USUAL |= dict.fromkeys(["max_delta_step", "max_leaves"], (0,))
 _OBJECTIVES = "binary:logistic", "multi:softprob", "multi:softmax"
@@ -97,8 +97,12 @@ class XGBoostFold:
         require(is_same, "rounds that were boosted both ways differed")
 
     def predictor(self) -> Predictor:
-        ends = np.cumsum([0, *(np.shape(query)[0] for query in self.queries)])
-        keys = [(m, s["n_estimators"]) for m, s in zip(self.models, self.settings, strict=True)]
+        keys: Any = [
+            (m, s["n_estimators"]) for m, s in zip(self.models, self.settings, strict=True)
+        ]
+        return predict_in_batches(self._margins, self._respond, keys, self.queries, len(self.start))
+
+    def _margins(self, keys: list[Any]) -> RawAnswers:
         rounds = defaultdict(set)
         for model, n_rounds in keys:
             rounds[model].add(n_rounds)
@@ -106,13 +110,7 @@ class XGBoostFold:
         jobs = sorted(rounds.items(), key=lambda job: -job[0][0] * max(job[1]))
         found = spread_on_own_threads(self._boost, jobs, self.booster.n_jobs or -1)
         margins = {key: each for part in found for key, each in part.items()}
-
-        def predictor(X: Any, method: str) -> Iterator[np.ndarray]:
-            place = [query is X for query in self.queries].index(True)
-            for key in keys:
-                yield self._respond(margins[key][:, ends[place] : ends[place + 1]], method)
-
-        return predictor
+        return [margins[key] for key in keys]
 
     def _boost(self, job: tuple[Any, set[int]]) -> dict[Any, np.ndarray]:
         """The queries' margins, by (row of BOOSTER, rounds)."""
@@ -130,19 +128,19 @@ class XGBoostFold:
         for stop in sorted({*rounds, *range(step, max(rounds), step)}):
             boost_rounds(data, self.objective, boosters, seeds[done:stop], margins, outputs, work)
             if (done := stop) in rounds:
-                found[model, stop] = margins[:, data.n_training :].copy()
+                found[model, stop] = margins[:, data.n_training :].T.copy()
         return found
 
     def _respond(self, margins: np.ndarray, method: str) -> np.ndarray:
         require_method(method, "predict", *["predict_proba"] * self.classifies)
         if not self.classifies:
-            return margins[0]
+            return margins[:, 0]
         if self.name == "multi:softmax":
             if method == "predict":
-                return margins.argmax(axis=0).astype(np.int32)
-            return special.softmax(np.ascontiguousarray(margins.T), axis=1)
-        shares = np.empty(margins.shape, np.float32)
-        to_probabilities(np.ascontiguousarray(margins), shares)
+                return margins.argmax(axis=1).astype(np.int32)
+            return special.softmax(margins, axis=1)
+        shares = np.empty(margins.T.shape, np.float32)
+        to_probabilities(np.ascontiguousarray(margins.T), shares)
         if len(shares) == 1:
             is_positive = (shares[0] > 0.5).astype(int)
             return is_positive if method == "predict" else np.vstack([1 - shares, shares]).T

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fasttune.compiling import compact, inlined
+from fasttune.compiling import compact
 from fasttune.trees import rules
 from fasttune.trees.histograms import describe_node, histogram_cut
-from fasttune.trees.intrinsics import choose, shifted
+from fasttune.trees.intrinsics import choose, copy_over, shifted
 from fasttune.trees.layout import NO_CUT, ROW, Cut
 from fasttune.trees.ordering import move_cut, ordered_cut, split_in_order
 
@@ -131,7 +131,7 @@ def _find_split(columns: Any, sample: Any, setting: Any, node: Any, sums: Any, w
             continue
         end -= 1
         features[place], features[end] = features[end], feature
-    _copy(work.constants, features, n_known * (n_known_drawn > 0))
+    copy_over(features, work.constants, n_known * (n_known_drawn > 0))
     for found in range(n_known, n_known + n_found):
         work.constants[found] = features[found]
     node.n_constant = n_known + n_found
@@ -186,12 +186,6 @@ def _divide_rows(columns: Any, sample: Any, node: Any, column: Any, cut: Cut, wo
         row = rows[i]
         rows[i], rows[n_left] = rows[n_left], row
         n_left += 1 - rules.is_among(ranks[row], cut.first_right, n_right)
-
-
-@inlined
-def _copy(source: Any, target: Any, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
 
 
 @compact

@@ -37,6 +37,16 @@ def shifted(typing: Any, pointer: Any, places: Any) -> Any:
 
 
 @intrinsic
+def copy_over(typing: Any, target: Any, source: Any, count: Any) -> Any:
+    """`target[:count] = source[:count]`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cgutils.raw_memcpy(builder, *arguments, target.dtype.bitwidth // 8)
+
+    return types.void(target, target, types.intp), build
+
+
+@intrinsic
 def choose(typing: Any, condition: Any, first: Any, second: Any) -> Any:
     """`first if condition else second`, with no branch for the processor to guess wrongly."""
     kind = typing.unify_types(first, second)

@@ -424,6 +424,15 @@ def test_regressors_answer_as_separate_fits_do(family, seed):
     assert_sweep_is_exact(learner, grid, X[:100], y[:100], X[90:], **fit_params)
 
 
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_neighbours_that_tie_may_be_added_in_any_order_if_their_targets_are_whole(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(60, 20))[rng.integers(60, size=150)], rng.integers(10**6, size=150)
+    y = pick(rng, y, y.astype(float), (100 * y).astype(np.float32))
+    grid = {"n_neighbors": range(1, 9)}
+    assert_sweep_is_exact(KNeighborsRegressor(), grid, X[:140], y[:140], X[140:])
+
+
 @pytest.mark.parametrize("width", [8, 120])
 def test_svm_through_many_rounds_of_shrinking(width):
     rng = np.random.default_rng(0)
