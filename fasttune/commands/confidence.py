@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fasttune.text.classifier import BM25KNNClassifier
-from fasttune.text.votes import probabilities
+from fasttune.text.votes import vote_shares
 
 _NEIGHBOURS_SEEN = 10  # Evidence reads at least this many neighbours, however few of them vote.
 _MOST_CELLS = 2_000_000  # Rows × classes, or rows × neighbours, at a time.
@@ -103,8 +103,7 @@ def _vote(model: BM25KNNClassifier, X: Any, every_class: bool) -> Predictions:
     depth = min(max(model.n_neighbors, _NEIGHBOURS_SEEN), len(model.labels_))
     similarities, rows = model.nearest(model.as_documents(X), depth)
     voters = np.s_[:, : model.n_neighbors]
-    weighted = model.weights == "similarity"
-    shares = probabilities(similarities[voters], rows[voters], model.labels_, weighted)
+    shares = model.vote_shares(similarities[voters], rows[voters])
     winners, share = shares.argmax(axis=1), shares.max(axis=1)
     agrees, found = model.labels_[rows] == winners[:, np.newaxis], rows >= 0
     positive = np.nan_to_num(similarities).clip(min=1e-9) * found
@@ -115,7 +114,7 @@ def _vote(model: BM25KNNClassifier, X: Any, every_class: bool) -> Predictions:
     strength = np.log1p(nearest[:, 0])
     evidence = np.column_stack([2 * share - 1, 2 * support - 1, lead, lead * strength])
     if every_class:
-        wider_vote = probabilities(similarities, rows, model.labels_, True)
+        wider_vote = vote_shares(similarities, rows, model.labels_, power=1)
     else:
         shares = wider_vote = np.empty((len(rows), 0))
     return Predictions(model.classes_[winners], evidence, share, ~found[:, 0], shares, wider_vote)

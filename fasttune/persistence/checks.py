@@ -31,7 +31,8 @@ def check_sparse(matrix: Any) -> None:
 
 
 def _check_bm25(model: Any) -> None:
-    from fasttune.text.classifier import LARGEST_COUNT, check_parameters
+    from fasttune.text.classifier import LARGEST_COUNT
+    from fasttune.text.parameters import check_parameters
 
     check_parameters(model.get_params())
     counts, labels, words = model.counts_, model.labels_, model.vocabulary_
@@ -40,7 +41,8 @@ def _check_bm25(model: Any) -> None:
     distinct = words is None or len(words) == len(set(words)) == counts.shape[1]
     require(distinct, "the number of words is")
     require(words is not None or model.n_features_in_ == counts.shape[1], "the width is")
-    require(labels.dtype == np.int32 and labels.shape == counts.shape[:1], "the labels' shape is")
+    shapes = {"int32": counts.shape[:1], "bool": (counts.shape[0], len(model.classes_))}
+    require(labels.shape == shapes.get(str(labels.dtype)), "the labels' shape is")
     require(model.classes_.ndim == 1 and within(labels, 0, len(model.classes_)), "a label is")
     counts.sum_duplicates()
 

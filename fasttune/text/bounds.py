@@ -1,45 +1,56 @@
-"""Upper bounds on a document's similarity at every (k1, b) of a grid.
+"""Upper bounds on a document's similarity at every point of a grid.
 
-Write the similarity as (k1 + 1) · f(x), as in `similarity`. Without its words of negative idf, 1/f
-is concave in x, so the chord between its values at the two ends of x's range lies under it. Two
-sums per document, which `postings` adds up, give those values.
+Write the similarity as scale · f(x) + bonus · f(0), as in `similarity`. Without its words of
+negative idf, 1/f is concave in x, so the chord between its values at the two ends of x's range lies
+under it. Two sums per document, which `postings` adds up, give those values. Where there is a
+bonus the range starts at 0, so that the low sum is f(0).
 
 Documents of about the same length form a block and share that range. A block's largest sums then
 bound all its documents at once.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttune.compiling import aligned_zeros, inlined
-from fasttune.text.similarity import QUANTUM, damping, key_similarity
+from fasttune.text.lanes import LANES, convert, lane, lane_bits, load, repeated, store, where
+from fasttune.text.similarity import QUANTUM, Constants, key_similarity
 
 UNREACHABLE = np.float32(np.inf)
 
 
 class Points(NamedTuple):
-    """The (k1, b) of a grid. x = p + q·L, so a chord is a plane over (p, q)."""
+    """The `Constants` of a grid, in tiles of `LANES` points.
 
-    k1: np.ndarray
+    x = p + q·L, so a chord is a plane over (p, q).
+    """
+
+    k: np.ndarray  # (tiles, LANES), as are the next seven
     b: np.ndarray
+    scale: np.ndarray
+    bonus: np.ndarray
     p: np.ndarray
     q: np.ndarray
     fit_p: np.ndarray  # least-squares weights, from heights to a plane's slope along p
     fit_q: np.ndarray
     corners: np.ndarray  # (4, 2): the p and q of the box round the points
+    size: int  # Copies of the last point fill the last tile.
+    has_bonus: bool
 
 
 class Blocks(NamedTuple):
     """What the documents of a block have in common."""
 
+    shortest: np.ndarray
     x_low: np.ndarray
     x_high: np.ndarray
     promise: np.ndarray  # turns the two sums into a guess at the similarity mid-grid
     mix: np.ndarray  # (corner, 2, blocks): 1/similarity ≥ mix[0] / low sum + mix[1] / high sum
 
 
-class Glimpse(NamedTuple):
+class Posted(NamedTuple):
     """What the postings tell of one document."""
 
     block: int | np.integer
@@ -49,66 +60,98 @@ class Glimpse(NamedTuple):
     penalty: float  # its words of negative idf take at least penalty / (1 + x) from f
 
 
-def make_points(k1: np.ndarray, b: np.ndarray) -> Points:
-    """Points from two parallel arrays. The last is repeated to fill the processor's vectors."""
-    padded = np.minimum(np.arange(len(k1) if len(k1) < 4 else -(-len(k1) // 8) * 8), len(k1) - 1)
-    k1, b = k1[padded], b[padded]
-    p, q = k1 * (1 - b), k1 * b
-    box = [(k * (1 - side), k * side) for k in (k1.min(), k1.max()) for side in (b.min(), b.max())]
-    columns = aligned_zeros((6, len(k1)))
-    columns[:] = k1, b, p, q, *np.linalg.pinv(np.column_stack([np.ones_like(p), p, q]))[1:]
-    return Points._make([*columns, np.array(box)])
+def make_points(grid: Sequence[Constants]) -> Points:
+    """The search is fastest if points that are adjacent in `grid` rank documents alike."""
+    padded = np.array([*grid, *[grid[-1]] * (-len(grid) % LANES)])
+    k, b = padded[:, :2].T
+    p, q = k * (1 - b), k * b
+    box = [(k * (1 - side), k * side) for k in (k.min(), k.max()) for side in (b.min(), b.max())]
+    columns = aligned_zeros((8, len(k)))
+    columns[:] = *padded.T, p, q, *np.linalg.pinv(np.column_stack([np.ones_like(p), p, q]))[1:]
+    tiles = columns.reshape(8, -1, LANES)
+    return Points._make([*tiles, np.array(box), len(grid), bool(padded[:, 3].any())])
 
 
-def make_blocks(points: Points, shortest: np.ndarray, longest: np.ndarray) -> Blocks:
-    """Blocks whose documents have relative lengths within these limits."""
+def x_range(points: Points, shortest: np.ndarray, longest: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The two ends of x for blocks whose documents have relative lengths within these limits."""
     p, q = points.corners.T[:, :, np.newaxis]
-    x = p + q * shortest
-    x_low = x.min(axis=0)
-    x_high = (p + q * longest).max(axis=0) * 1.001 + 0.01  # The two ends must not meet.
-    along = (x - x_low) / (x_high - x_low)
+    x_low = (p + q * shortest).min(axis=0) * (not points.has_bonus)
+    return x_low, (p + q * longest).max(axis=0) * 1.001 + 0.01  # The two ends must not meet.
+
+
+def make_blocks(
+    points: Points, shortest: np.ndarray, x_low: np.ndarray, x_high: np.ndarray
+) -> Blocks:
+    """Blocks for these points. The range of x may be that of a larger grid."""
+    p, q = points.corners.T[:, :, np.newaxis]
+    along = (p + q * shortest - x_low) / (x_high - x_low)
     mix = aligned_zeros((4, 2, len(shortest)), np.float32)
     mix[:, 0] = (1 - along) * (1 + x_low) / (1 + p + q)
     mix[:, 1] = along * (1 + x_high) / (1 + p + q)
-    k1, b = np.median(points.k1), points.b.mean()
-    promise = (1 + k1) / (1 + damping(k1, b, shortest))
-    return Blocks(x_low, x_high, promise.astype(np.float32), mix)
+    middle = points.k.argsort(axis=None)[points.k.size // 2]
+    k, b, bonus = points.k.flat[middle], points.b.mean(), points.bonus.mean()
+    promise = (1 + k) / (1 + k * (1 - b + b * shortest)) + bonus
+    return Blocks(shortest, x_low, x_high, promise.astype(np.float32), mix)
 
 
 @inlined
-def find_limits(points: Points, last: np.ndarray, margin: float, out: np.ndarray) -> bool:
-    """Write the largest 1/f that could enter each list, given its last key. False if any could."""
-    all_finite = True
-    for point in range(len(out)):
-        floor = key_similarity(last[point]) - QUANTUM
-        out[point] = (points.k1[point] + 1) * margin / floor if floor > 0 else np.inf
-        all_finite &= floor > 0
-    return all_finite
+def find_floor(last: Any, margin: float) -> Any:
+    """What a bound must reach to beat a list's last key."""
+    return (convert(key_similarity(last), np.float64) - QUANTUM) * (1 / margin)
 
 
 @inlined
-def find_corner_floors(points: Points, limits: np.ndarray, out: np.ndarray) -> None:
+def find_enough(points: Points, floors: np.ndarray) -> np.float32:
+    """A low sum that lets a document pass, and so caps the bonus of all the others.
+
+    Any would be valid. This one just takes a typical document to the lowest floor.
+    """
+    enough = np.inf
+    for point in range(points.size if points.has_bonus else 0):
+        per_word = points.bonus.flat[point] + points.scale.flat[point] / (1 + points.k.flat[point])
+        here = 0.999 * floors.flat[point] / per_word
+        enough = here if (here < enough) & (points.bonus.flat[point] > 0) else enough
+    return np.float32(enough if enough > 1e-30 else 1e-30)
+
+
+@inlined
+def find_corner_floors(
+    points: Points, floors: np.ndarray, enough: float, limits: np.ndarray, out: np.ndarray
+) -> None:
     """Write four similarities. A bound that is under all four at the corners enters no list.
 
-    They come from a plane over (p, q) that is fitted to the limits and raised above them all.
+    Each list has a limit, the largest 1/f that could enter it. A plane over (p, q) is fitted to
+    the limits and raised above them all.
     """
+    most_bonus, any_enters = enough if points.has_bonus else 0.0, 0
+    slopes_p = slopes_q = levels = repeated(0.0)
+    for tile in range(len(floors)):
+        floor = load(floors, tile) - load(points.bonus, tile) * most_bonus
+        any_enters |= lane_bits(floor <= 0.0)
+        limit = load(points.scale, tile) / floor
+        store(limits, tile, limit)
+        slopes_p += load(points.fit_p, tile) * limit
+        slopes_q += load(points.fit_q, tile) * limit
     level = slope_p = slope_q = 0.0
-    for point in range(len(limits)):
-        slope_p += points.fit_p[point] * limits[point]
-        slope_q += points.fit_q[point] * limits[point]
-    for point in range(len(limits)):
-        gap = limits[point] - slope_p * points.p[point] - slope_q * points.q[point]
-        level = gap if gap > level else level
+    for i in range(LANES):
+        slope_p, slope_q = slope_p + lane(slopes_p, i), slope_q + lane(slopes_q, i)
+    for tile in range(len(floors)):
+        gaps = load(limits, tile) - load(points.p, tile) * slope_p - load(points.q, tile) * slope_q
+        levels = where(gaps > levels, gaps, levels)
+    for i in range(LANES):
+        level = lane(levels, i) if lane(levels, i) > level else level
     widest = points.corners[3, 0] + points.corners[3, 1]
     level += 1e-12 * (level + (abs(slope_p) + abs(slope_q)) * widest)  # for rounding
     for corner in range(4):
         p, q = points.corners[corner, 0], points.corners[corner, 1]
         height = level + slope_p * p + slope_q * q
-        out[corner] = (1 + p + q) / height if height > 0 else np.inf
+        out[corner] = 0 if any_enters else (1 + p + q) / height if height > 0 else np.inf
 
 
 @inlined
-def find_needs(blocks: Blocks, floors: np.ndarray, maxima: np.ndarray, out: np.ndarray) -> None:
+def find_needs(
+    blocks: Blocks, floors: np.ndarray, enough: np.float32, maxima: np.ndarray, out: np.ndarray
+) -> None:
     """Write the low and the high sum of which a block's documents must reach one to matter."""
     mix, one, tiny = blocks.mix, np.float32(1), np.float32(1e-30)
     held = (floors[0], floors[1], floors[2], floors[3])  # in registers, so that the loop vectorises
@@ -120,23 +163,25 @@ def find_needs(blocks: Blocks, floors: np.ndarray, maxima: np.ndarray, out: np.n
             inverse = mix[corner, 0, block] * per_low + mix[corner, 1, block] * per_high
             here = held[corner] * inverse
             part = here if here < part else part
-        out[2 * block] = part * low + tiny if part <= one else UNREACHABLE
+        need = part * low + tiny if part <= one else UNREACHABLE
+        out[2 * block] = enough if (enough <= low) & (enough < need) else need
         out[2 * block + 1] = part * high + tiny if part <= one else UNREACHABLE
 
 
 @inlined
 def may_enter(
-    blocks: Blocks, points: Points, document: Glimpse, last: np.ndarray, margin: float
+    blocks: Blocks, points: Points, document: Posted, floors: np.ndarray, margin: float
 ) -> bool:
-    """Whether a document's bound reaches the last neighbour at any point."""
+    """Whether a document's bound reaches the floor at any point."""
     x_low, x_high = blocks.x_low[document.block], blocks.x_high[document.block]
     start = (1 + x_low) / document.low
-    slope, reaches = ((1 + x_high) / document.high - start) / (x_high - x_low), False
-    penalty = document.penalty / margin
-    for point in range(len(last)):
-        x, scale = points.p[point] + points.q[point] * document.length, points.k1[point] + 1
-        floor = key_similarity(last[point]) - QUANTUM
-        # Is scale · (margin / chord − penalty / (1 + x)) at least the floor?
+    slope, reaches = ((1 + x_high) / document.high - start) / (x_high - x_low), 0
+    penalty = document.penalty / margin**2
+    for tile in range(len(floors)):
+        x = load(points.p, tile) + load(points.q, tile) * document.length
+        floor = load(floors, tile) - load(points.bonus, tile) * document.low
+        # Is scale · (1 / chord − penalty / (1 + x)) at least the floor?
+        scale = load(points.scale, tile)
         needed = floor * (1 + x) + scale * penalty
-        reaches |= (start + slope * (x - x_low)) * needed <= scale * margin * (1 + x)
-    return reaches
+        reaches |= lane_bits((start + slope * (x - x_low)) * needed <= scale * (1 + x))
+    return reaches != 0

@@ -1,9 +1,9 @@
 """The nearest-neighbour classifier on BM25 similarity."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import cached_property, partial
-from numbers import Integral, Real
-from typing import Any, Self
+from operator import is_
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,34 +19,27 @@ from sklearn.utils.validation import (
 
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
-from fasttune.tables.labels import number_classes
-from fasttune.tables.tokens import Tokenizer, count_known_terms, count_terms
-from fasttune.text.index import IDF, Documents, as_documents, build_index, shared_terms, take
+from fasttune.tables.labels import encode_labels
+from fasttune.tables.tokens import count_known_terms, count_terms
+from fasttune.tables.words import StopWords, Tokenizer
+from fasttune.text.bounds import make_points
+from fasttune.text.index import Documents, as_documents, build_index, divide, shared_terms
 from fasttune.text.inputs import as_texts
 from fasttune.text.neighbors import Searcher
-from fasttune.text.similarity import damping, key_row, key_similarity, share
-from fasttune.text.votes import Ballots, elect, probabilities
+from fasttune.text.parameters import PREDICTING, check_parameters
+from fasttune.text.similarity import constants_of, damping, key_row, key_similarity, share
+from fasttune.text.votes import Ballots, elect, make_ballots, vote_shares
+from fasttune.text.weights import TermWeights
 
 LARGEST_COUNT = 1e12  # Beyond this the bounds, which are float32, could overflow.
 
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "k1": (lambda k1: isinstance(k1, Real) and 0 <= float(k1) <= 1e100, "a number from 0 to 1e100"),
-    "b": (lambda b: isinstance(b, Real) and 0 <= float(b) <= 1, "a number from 0 to 1"),
-    "n_neighbors": (lambda n: isinstance(n, Integral) and int(n) >= 1, "an integer of at least 1"),
-    "weights": (lambda name: name in ("similarity", "uniform"), "'similarity' or 'uniform'"),
-    "idf": (lambda name: name in tuple(IDF), "'lucene', 'robertson' or 'atire'"),
-    "stop_words": (lambda w: w is None or isinstance(w, Iterable), "'english', a list or None"),
-    "tokenizer": (lambda split: split is None or callable(split), "a function or None"),
-    "n_jobs": (lambda n: n is None or (isinstance(n, Integral) and n != 0), "an integer or None"),
-}
 
+class _Prepared(NamedTuple):
+    """The index and the vote for one setting."""
 
-def check_parameters(params: Mapping[str, Any]) -> None:
-    """Raise a ValueError that names the first parameter with an invalid value."""
-    for name, value in params.items():
-        is_valid, expected = _RULES[name]
-        if not is_valid(value):
-            raise ValueError(f"{name} must be {expected}, not {value!r}.")
+    searcher: Searcher
+    weights: TermWeights
+    ballots: Ballots
 
 
 class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
@@ -54,6 +47,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
     X is a list, array, Series or one-column DataFrame of texts, or a matrix of term counts. Only
     training texts that share a word with the query vote; with none, the class shares decide.
+    y is a column of classes or, for several labels a text, a (rows, labels) matrix of 0 and 1.
 
     Parameters
     ----------
@@ -74,11 +68,29 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         Turns one text into its tokens, in place of the default's splitting and case folding.
     n_jobs : int or None, default=None
         Threads for prediction.
+    power : float, default=1
+        A vote counts as the voter's similarity to this power, so a larger one favours the nearest.
+        0 is the same as `weights="uniform"`, under which it has no effect.
+    focus : float, default=0
+        A word's idf is multiplied by (1 − the entropy of its classes ÷ the most possible) to this
+        power, so a larger one favours the words that tell the classes apart.
+    variant : {"bm25", "bm25+", "bm25l"}, default="bm25"
+        The last two give each shared word a least worth, however long the training text is.
+    delta : float or None, default=None
+        How much. None is 1 for "bm25+" and 0.5 for "bm25l". It has no effect on "bm25".
+    analyzer : {"word", "char", "char_wb"}, default="word"
+        Whether a term is a run of words, of characters, or of characters within one word.
+    ngram_range : (int, int), default=(1, 1)
+        The least and the most words or characters in a term.
+    threshold : float, default=0.5
+        With several labels a text, the share of the vote that gives a label.
 
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
+        For a matrix y, the numbers of its columns, or their names in a DataFrame.
     labels_ : ndarray of shape (rows,), each training row's place in `classes_`
+        For a matrix y, booleans of shape (rows, classes).
     counts_ : sparse array of shape (rows, terms)
     vocabulary_ : sorted list of the terms, or None if fitted on counts
 
@@ -105,9 +117,17 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         n_neighbors: int = 5,
         weights: str = "similarity",
         idf: str = "lucene",
-        stop_words: str | Iterable[str] | None = None,
+        stop_words: StopWords = None,
         tokenizer: Tokenizer | None = None,
         n_jobs: int | None = None,
+        *,
+        power: float = 1,
+        focus: float = 0,
+        variant: str = "bm25",
+        delta: float | None = None,
+        analyzer: str = "word",
+        ngram_range: tuple[int, int] = (1, 1),
+        threshold: float = 0.5,
     ) -> None:
         self.k1 = k1
         self.b = b
@@ -117,18 +137,25 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         self.stop_words = stop_words
         self.tokenizer = tokenizer
         self.n_jobs = n_jobs
+        self.power = power
+        self.focus = focus
+        self.variant = variant
+        self.delta = delta
+        self.analyzer = analyzer
+        self.ngram_range = ngram_range
+        self.threshold = threshold
 
     def fit(self, X: Any, y: Any) -> Self:
         """Count the training texts' words. The index is built at the first prediction."""
-        check_parameters({name: getattr(self, name) for name in _RULES})
-        classes, labels = number_classes(y)
+        check_parameters(self.get_params(deep=False))
+        classes, labels = encode_labels(y)
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
         texts = as_texts(X)
         if texts is None:
             counts, vocabulary = self._check_counts(X, reset=True), None
         else:
-            counts, vocabulary = count_terms(texts, self.tokenizer, self.stop_words)
+            counts, vocabulary = count_terms(texts, self.tokenizer, *self._terms)
         if not counts.data.any():
             raise ValueError("Every training text is empty or holds only stop words.")
         check_consistent_length(counts, labels)
@@ -137,18 +164,25 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the most votes; of equals, the first in `classes_`."""
-        queries, searcher = self.as_documents(X), self._searcher(self.n_neighbors)
-        ballots = Ballots(
-            np.array([0]), np.array([searcher.n_neighbors]), np.array([self.weights != "uniform"])
-        )
-        winners = self._in_parts(partial(find_winners, searcher, self.labels_, ballots), queries)
-        return self.classes_[winners[:, 0]]
+        """The class with the most votes; of equals, the first in `classes_`.
+
+        After a fit to a matrix y, a (queries, labels) matrix with 1 where a label's share of the
+        vote reaches `threshold`.
+        """
+        queries = self.as_documents(X)
+        if self.labels_.ndim == 2:
+            shares = self.vote_shares(*self.nearest(queries, self.n_neighbors))
+            return (shares >= float(self.threshold)).astype(int)
+        prepared = self._prepare(self.n_neighbors)
+        return self.classes_[self._in_parts(partial(self._find_winners, prepared), queries)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the vote, as an array of shape (queries, classes)."""
-        neighbors = self.nearest(self.as_documents(X), self.n_neighbors)
-        return probabilities(*neighbors, self.labels_, self.weights != "uniform")
+        """Each class's or label's share of the vote, as an array of shape (queries, classes)."""
+        return self.vote_shares(*self.nearest(self.as_documents(X), self.n_neighbors))
+
+    def vote_shares(self, similarities: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """As `predict_proba`, for neighbours that `nearest` has found."""
+        return vote_shares(similarities, rows, self.labels_, self._vote_power)
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Similarities and training rows, nearest first, each of shape (queries, n_neighbors).
@@ -169,24 +203,27 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
         The columns are query, rank, neighbor (its training row), label, similarity, word and
         share. A neighbour's shares add up to its similarity. After a fit on counts, a word is a
-        column number.
+        column number. With several labels a text, a label is a tuple of them.
         """
         queries = self.as_documents(X)
         n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
         similarities, rows = self.nearest(queries, n_neighbors)
-        index = self._searcher(n_neighbors).index
+        searcher, weights, _ = self._prepare(n_neighbors)
+        index = searcher.index
         query, rank = np.nonzero(rows >= 0)
         neighbor = rows[query, rank]
         pair, term, held, asked = shared_terms(queries, query, index.documents, neighbor)
-        x = damping(self.k1, self.b, index.relative_lengths[neighbor[pair]])
-        shares = (self.k1 + 1) * share(held, asked * index.idf[term], x)
+        k, b, scale, bonus = constants_of(self.k1, self.b, self.variant, self.delta)
+        weight = weights.weigh(term, asked, self.idf, self.focus)
+        x = damping(k, b, index.relative_lengths[neighbor[pair]])
+        shares = scale * share(held, weight, x) + bonus * weight
         order = np.lexsort((term, -shares, pair))
         pair, term, words = pair[order], term[order], self.vocabulary_
         columns = {
             "query": query[pair],
             "rank": rank[pair] + 1,
             "neighbor": self._positions(neighbor[pair]),
-            "label": self.classes_[self.labels_[neighbor[pair]]],
+            "label": self._labels_of(neighbor)[pair],
             "similarity": similarities[query, rank][pair],
             "word": term if words is None else [words[column] for column in term.tolist()],
             "share": shares[order],
@@ -216,40 +253,77 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
             return as_documents(self._check_counts(X, reset=False))
         if "columns" not in self._built:
             self._built["columns"] = {word: i for i, word in enumerate(self.vocabulary_ or ())}
-        return as_documents(count_known_terms(texts, self.tokenizer, self._built["columns"]))
+        columns = self._built["columns"]
+        return as_documents(count_known_terms(texts, self.tokenizer, columns, *self._terms))
+
+    @property
+    def _terms(self) -> tuple[StopWords, str, tuple[int, int]]:
+        least, most = map(int, self.ngram_range)
+        return self.stop_words, self.analyzer, (least, most)
 
     @cached_property
     def _built(self) -> dict[str, Any]:
         """What prediction derives from the fitted attributes. It is never stored."""
         return {}
 
-    def _searcher(self, n_neighbors: int) -> Searcher:
-        """The index for the present parameters, which may have been set since `fit`."""
-        setting = {"k1": self.k1, "b": self.b, "n_neighbors": n_neighbors, "idf": self.idf}
-        check_parameters(setting | {"weights": self.weights})
-        built_for, searcher = self._built.get("searcher", (None, None))
-        if built_for != setting:
-            index = build_index(as_documents(self.counts_), self.idf)
-            k1, b = np.array([self.k1], float), np.array([self.b], float)
-            searcher = Searcher.build(index, k1, b, int(n_neighbors))
-            self._built["searcher"] = setting, searcher
-        return searcher
+    @property
+    def _vote_power(self) -> float:
+        return 0.0 if self.weights == "uniform" else float(self.power)
+
+    def _prepare(self, n_neighbors: int) -> _Prepared:
+        """For the present parameters, which may have been set since `fit`."""
+        setting = {name: getattr(self, name) for name in PREDICTING} | {"n_neighbors": n_neighbors}
+        built_for, prepared = self._built.get("prepared", ((), None))
+        if prepared is None or not all(map(is_, built_for, setting.values(), strict=True)):
+            check_parameters(setting)
+            prepared = self._build(int(n_neighbors), prepared)
+            self._built["prepared"] = list(setting.values()), prepared
+        return prepared
+
+    def _build(self, n_neighbors: int, last: _Prepared | None) -> _Prepared:
+        constants = constants_of(self.k1, self.b, self.variant, self.delta)
+        depth = min(n_neighbors, len(self.labels_))
+        if last is None:
+            weights = TermWeights(build_index(as_documents(self.counts_)), self.labels_)
+        else:
+            searcher, weights, _ = last
+        if last is None or self._built["searched"] != (constants, depth):
+            searcher = Searcher.build(weights.index, make_points([constants]), depth)
+            self._built["searched"] = constants, depth
+        vote = 0, depth, self._vote_power, float(self.threshold), 0
+        return _Prepared(searcher, weights, make_ballots(*(np.array([value]) for value in vote)))
+
+    def _find_keys(self, prepared: _Prepared, queries: Documents) -> np.ndarray:
+        weights = prepared.weights.weigh(queries.terms, queries.counts, self.idf, self.focus)
+        return prepared.searcher.find_keys(queries, weights)[:, :, 0]
+
+    def _find_winners(self, prepared: _Prepared, queries: Documents) -> np.ndarray:
+        weights = prepared.weights.weigh(queries.terms, queries.counts, self.idf, self.focus)
+        winners = np.empty((len(queries.lengths), 1), np.int32)
+        elect(prepared.searcher.search(queries, weights), self.labels_, prepared.ballots, winners)
+        return winners[:, 0]
+
+    def _labels_of(self, rows: np.ndarray) -> np.ndarray:
+        if self.labels_.ndim == 1:
+            return self.classes_[self.labels_[rows]]
+        sets = (tuple(self.classes_[has].tolist()) for has in self.labels_[rows])
+        return np.fromiter(sets, object, len(rows))
 
     def _positions(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.positions_ is None else np.where(rows < 0, -1, self.positions_[rows])
 
     def nearest(self, queries: Documents, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
         """As `kneighbors`, but unpadded, and with rows that always index `labels_`."""
-        keys = self._in_parts(partial(find_keys, self._searcher(n_neighbors)), queries)[:, :, 0]
+        keys = self._in_parts(partial(self._find_keys, self._prepare(n_neighbors)), queries)
         rows = key_row(keys).astype(np.intp)
         return np.where(rows < 0, np.nan, key_similarity(keys).astype(np.float64)), rows
 
     def _in_parts(self, work: Callable[[Documents], np.ndarray], queries: Documents) -> np.ndarray:
         n_queries = len(queries.lengths)
-        n_parts = min(4 * effective_n_jobs(self.n_jobs), n_queries // 256)
+        n_parts = n_queries // 256 and min(4 * effective_n_jobs(self.n_jobs), n_queries // 256)
         if n_parts <= 4:
             return work(queries)
-        parts = (take(queries, rows) for rows in np.array_split(np.arange(n_queries), n_parts))
+        parts = divide(queries, n_parts)
         return np.concatenate(Parallel(self.n_jobs, prefer="threads")(map(delayed(work), parts)))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -259,6 +333,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.classifier_tags.multi_label = True
         tags.classifier_tags.poor_score = True  # The checks' blobs are not word counts.
         return tags
 
@@ -268,16 +343,3 @@ def _is_table(X: Any, columns: Columns) -> bool:
     if isinstance(X, pd.DataFrame):
         return X.shape[1] != 1 or X.columns[0] in columns.names
     return isinstance(X, Cells)
-
-
-def find_keys(searcher: Searcher, queries: Documents) -> np.ndarray:
-    """All the queries' lists, as one (queries, rank, point) array."""
-    none = np.empty((0, searcher.n_neighbors, len(searcher.points.k1)), np.int64)
-    return np.concatenate([none, *map(np.copy, searcher.search(queries))])
-
-
-def find_winners(
-    searcher: Searcher, labels: np.ndarray, ballots: Ballots, queries: Documents
-) -> np.ndarray:
-    """The (queries, candidates) predicted class numbers."""
-    return elect(searcher.search(queries), len(queries.lengths), labels, ballots)

@@ -1,5 +1,6 @@
 """Documents as arrays, and the statistics that BM25 takes from a training set."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,26 +29,7 @@ class Index(NamedTuple):
 
     documents: Documents
     df: np.ndarray  # (terms,) how many documents hold each
-    idf: np.ndarray  # (terms,) 0 for a term that no training document holds
     relative_lengths: np.ndarray  # (rows,) length ÷ average length
-
-
-def lucene_idf(n: int, df: np.ndarray) -> np.ndarray:
-    """Lucene's idf, which is always positive."""
-    return np.log(1 + (n - df + 0.5) / (df + 0.5))
-
-
-def robertson_idf(n: int, df: np.ndarray) -> np.ndarray:
-    """The paper's equation 1, which is negative for a word in more than half the documents."""
-    return np.log((n - df + 0.5) / (df + 0.5))
-
-
-def atire_idf(n: int, df: np.ndarray) -> np.ndarray:
-    """ATIRE's idf, which is 0 for a word in every document."""
-    return np.log(n / df)
-
-
-IDF = {"lucene": lucene_idf, "robertson": robertson_idf, "atire": atire_idf}
 
 
 def as_documents(counts: Any) -> Documents:
@@ -120,6 +102,16 @@ def take(documents: Documents, rows: np.ndarray) -> Documents:
     )
 
 
+def divide(documents: Documents, n_parts: int) -> list[Documents]:
+    """Runs of about as many rows each, which share the documents' memory."""
+    starts, terms, counts, lengths, n_terms = documents
+    parts = []
+    for first, end in pairwise(len(lengths) * part // n_parts for part in range(n_parts + 1)):
+        own, entries = starts[first : end + 1] - starts[first], slice(starts[first], starts[end])
+        parts.append(Documents(own, terms[entries], counts[entries], lengths[first:end], n_terms))
+    return parts
+
+
 def shared_terms(
     queries: Documents, query: np.ndarray, documents: Documents, row: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -137,11 +129,9 @@ def shared_terms(
     return pair[found], terms.astype(np.int32), counts, queries.counts[match[found]]
 
 
-def build_index(documents: Documents, idf: str) -> Index:
-    """Index training documents under one of the formulas in `IDF`."""
+def build_index(documents: Documents) -> Index:
+    """Index training documents."""
     if not len(documents.terms):
         raise ValueError("Every training text is empty or holds only stop words.")
     df = np.bincount(documents.terms, minlength=documents.n_terms)
-    weights = np.zeros(documents.n_terms)
-    weights[df > 0] = IDF[idf](len(documents.lengths), df[df > 0])
-    return Index(documents, df, weights, documents.lengths / documents.lengths.mean())
+    return Index(documents, df, documents.lengths / documents.lengths.mean())

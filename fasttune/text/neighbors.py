@@ -1,12 +1,12 @@
-"""The exact nearest neighbours of each query at every (k1, b) of a grid.
+"""The exact nearest neighbours of each query at every point of a grid.
 
 For each query: walk its postings once, score the most promising documents exactly, and then score
 only those whose bound reaches the end of some point's list.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,26 +16,28 @@ from fasttune.text.bounds import (
     Blocks,
     Points,
     find_corner_floors,
-    find_limits,
+    find_enough,
     find_needs,
-    make_points,
+    make_blocks,
     may_enter,
 )
 from fasttune.text.index import Documents, Index
-from fasttune.text.postings import Postings, Sums, arrange, clear, glimpse, make_sums, walk
-from fasttune.text.similarity import (
-    NO_NEIGHBOUR,
-    Overlap,
-    damping,
-    find_overlap,
-    finish,
-    rank_key,
-    share,
+from fasttune.text.lanes import LANES, load, repeated
+from fasttune.text.postings import Postings, Sums, arrange, clear, look_up, make_sums, walk
+from fasttune.text.ranking import (
+    BATCH,
+    Ranking,
+    count_places,
+    end_lists,
+    make_ranking,
+    merge_waiting,
+    offer,
+    start_lists,
 )
+from fasttune.text.similarity import Overlap, damping, find_overlap, rank_key, rounded, share
 
 # Each call of the kernel fills at most this many places, so that its lists stay in the cache.
-_PLACES_PER_CALL = 2**15
-_CEILING = 4  # rows of the largest key above the lists, so that `_insert` needs no last case
+_PLACES_PER_CALL = 2**16
 _KINDS = 64
 _NO_ROW = 2**31 - 1
 
@@ -44,22 +46,21 @@ class _Kinds(NamedTuple):
     """A small hash table. Documents of one kind share the same words with the query, each once."""
 
     bits: np.ndarray  # of their sum, or 0 for a free slot
-    example: np.ndarray  # the row of one of them
     loser: np.ndarray  # the row of one that entered no list
+    weight: np.ndarray  # their A_1, or 0 until one of them is scored
 
 
 class _Scratch(NamedTuple):
     sums: Sums
+    limits: np.ndarray  # (tiles, LANES)
+    corner_floors: np.ndarray
     needs: np.ndarray  # (2 × blocks,)
-    floors: np.ndarray  # (corners,)
     promises: np.ndarray  # (blocks,)
     passed: np.ndarray  # (blocks + 1,) blocks to look through
     queue: np.ndarray  # positions to score
     kinds: _Kinds
     overlap: Overlap
-    totals: np.ndarray  # (points,)
-    keys: np.ndarray  # (points,)
-    lists: np.ndarray  # (ceiling + rank, point)
+    ranking: Ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,48 +73,69 @@ class Searcher:
     postings: Postings
     n_neighbors: int
     most_terms: int
+    _spare: list[_Scratch] = field(default_factory=list, init=False)
 
     @classmethod
-    def build(cls, index: Index, k1: np.ndarray, b: np.ndarray, n_neighbors: int) -> Searcher:
-        """Prepare to find up to `n_neighbors` neighbours at each (k1[i], b[i])."""
-        points = make_points(k1, b)
+    def build(cls, index: Index, points: Points, n_neighbors: int) -> Searcher:
+        """Prepare to find up to `n_neighbors` neighbours at each point."""
         n_neighbors = min(n_neighbors, len(index.relative_lengths))
         most_terms = int(np.diff(index.documents.starts).max())
         return cls(index, points, *arrange(index, points, n_neighbors), n_neighbors, most_terms)
 
-    def search(self, queries: Documents) -> Iterator[np.ndarray]:
-        """Yield (queries, rank, point) arrays of `rank_key`s for one run of queries after another.
+    def narrowed(self, points: Points) -> Searcher:
+        """A searcher for some of this one's points, which shares its postings."""
+        if points is self.points:
+            return self
+        return replace(self, points=points, blocks=make_blocks(points, *self.blocks[:3]))
 
-        Each overwrites the one before. Short lists end in `NO_NEIGHBOUR`. There may be more points
-        than were asked for.
+    def search(self, queries: Documents, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield (queries, tile, rank, lane) arrays of `rank_key`s, for one run after another.
+
+        `weights` has one for each entry of the queries. Each array overwrites the one before.
+        Short lists end in `NO_NEIGHBOUR`, and ranks past `n_neighbors` mean nothing.
         """
-        scratch, n_queries = self._scratch(), len(queries.lengths)
-        shape = (self.n_neighbors, len(self.points.k1))
-        step = max(1, min(_PLACES_PER_CALL // (shape[0] * shape[1]), 256, n_queries))
+        try:
+            scratch = self._spare.pop()
+        except IndexError:
+            scratch = self._make_scratch()
+        shape = len(self.points.k), count_places(self.n_neighbors), LANES
+        n_queries = len(queries.lengths)
+        step = max(1, min(_PLACES_PER_CALL // (shape[0] * shape[1] * LANES), 256, n_queries))
         lists = aligned_zeros((step, *shape), np.int64)
+        grid = self.index, self.points, self.blocks, self.postings
         for first in range(0, n_queries, step):
             run = lists[: n_queries - first]
-            _search(
-                self.index, self.points, self.blocks, self.postings, queries, first, scratch, run
-            )
+            _search(*grid, queries, weights, first, scratch, run)
             yield run
+        self._spare.append(scratch)
 
-    def _scratch(self) -> _Scratch:
-        n_blocks, n_points = len(self.blocks.x_low), len(self.points.k1)
-        lists = aligned_zeros((_CEILING + self.n_neighbors, n_points), np.int64)
-        lists[:_CEILING] = np.iinfo(np.int64).max
+    def find_keys(self, queries: Documents, weights: np.ndarray) -> np.ndarray:
+        """All the queries' lists, as one (queries, rank, point) array."""
+        keys = np.empty((len(queries.lengths), self.n_neighbors, self.points.size), np.int64)
+        tiles, lanes = np.divmod(np.arange(self.points.size), LANES)
+        done = 0
+        for run in self.search(queries, weights):
+            by_rank = run[:, :, : self.n_neighbors].swapaxes(1, 2)
+            keys[done : done + len(run)] = by_rank[:, :, tiles, lanes]
+            done += len(run)
+        return keys
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_spare": []}  # A copy would part the arrays that share memory.
+
+    def _make_scratch(self) -> _Scratch:
+        n_blocks, n_tiles = len(self.blocks.x_low), len(self.points.k)
         return _Scratch(
             sums=make_sums(self.postings),
+            limits=aligned_zeros((n_tiles, LANES)),
+            corner_floors=np.empty(4, np.float32),
             needs=aligned_zeros(2 * n_blocks, np.float32),
-            floors=np.empty(4, np.float32),
             promises=aligned_zeros(n_blocks, np.int32),
             passed=np.empty(n_blocks + 1, np.uint32),
             queue=np.empty(len(self.postings.row_at) + 1, np.uint32),
-            kinds=_Kinds._make(np.empty((3, _KINDS), np.int32)),
+            kinds=_Kinds(np.empty(_KINDS, np.int32), np.empty(_KINDS, np.int32), np.empty(_KINDS)),
             overlap=Overlap._make(np.empty((2, self.most_terms + 1))),
-            totals=aligned_zeros(n_points),
-            keys=aligned_zeros(n_points, np.int64),
-            lists=lists,
+            ranking=make_ranking(n_tiles, self.n_neighbors),
         )
 
 
@@ -124,68 +146,56 @@ def _search(
     blocks: Blocks,
     postings: Postings,
     queries: Documents,
+    weights: np.ndarray,
     first: int,
     scratch: _Scratch,
     out: np.ndarray,
 ) -> None:
-    lists, pairs, kinds = scratch.lists, scratch.sums.pairs, scratch.kinds
+    ranking, pairs, kinds = scratch.ranking, scratch.sums.pairs, scratch.kinds
     for query in range(first, first + len(out)):
-        is_signed = walk(index, postings, queries, query, scratch.sums)
+        lists = out[query - first]
+        is_signed = walk(index, postings, queries, weights, query, scratch.sums)
         # Covers float32's error in a sum of this many terms, and the rounding of a similarity.
         margin = np.exp((queries.starts[query + 1] - queries.starts[query] + 32) * 2.0**-23)
-        bottom = _start_lists(scratch)
+        start_lists(ranking, lists)
+        for slot in range(_KINDS):
+            kinds.bits[slot] = 0
         for stage in range(2):
             if stage == 0:
-                queued = _queue_promising(blocks, out.shape[1], scratch)
+                queued = _queue_promising(blocks, lists.shape[1] - BATCH, scratch)
             else:
-                queued = _queue_survivors(blocks, points, margin, scratch)
+                queued = _queue_survivors(blocks, points, scratch)
             for i in range(queued):
                 position = scratch.queue[i]
-                row = postings.row_at[position]
-                slot = _find_kind(
-                    kinds, pairs[2 * position], pairs[2 * position + 1], is_signed, row
-                )
+                row, at = postings.row_at[position], np.uint64(2 * position)
+                slot = _find_kind(kinds, pairs[at], pairs[at + np.uint64(1)], is_signed)
                 # Survivors come shortest first, so one loses if an earlier row of its kind lost.
                 # The bound could not tell, since such documents tie wherever k1·b is 0.
                 if kinds.loser[slot] < row:
                     continue
-                enters = True
+                length, enters = index.relative_lengths[np.uint64(row)], True
                 if stage == 0:
-                    pairs[2 * position] = pairs[2 * position + 1] = 0  # so as not to be met again
+                    pairs[at] = pairs[at + np.uint64(1)] = 0  # so as not to be met again
                 else:
-                    seen = glimpse(postings, scratch.sums, position, index.relative_lengths[row])
-                    enters = may_enter(blocks, points, seen, lists[-1], margin)
+                    posted = look_up(postings, scratch.sums, position, length)
+                    enters = may_enter(blocks, points, posted, ranking.floors, margin)
                 if enters:
-                    enters = _score(index, points, kinds.example[slot], row, scratch)
-                if enters:
-                    _insert(lists, bottom, scratch.keys)
-                    bottom += bottom < len(lists) - 1
-                else:
-                    kinds.loser[slot] = row
-        for rank in range(out.shape[1]):
-            for point in range(out.shape[2]):
-                out[query - first, rank, point] = lists[_CEILING + rank, point]
+                    merge_waiting(ranking, lists, BATCH, margin)
+                    size = _match(index.documents, row, slot, scratch)
+                    enters = _score(points, size, row, length, scratch)
+                kinds.loser[slot] = kinds.loser[slot] if enters else row
+            merge_waiting(ranking, lists, 1, margin)
+        end_lists(ranking, lists)
         clear(index, postings, queries, query, scratch.sums)
 
 
 @inlined
-def _start_lists(scratch: _Scratch) -> int:
-    """Forget the last query. Returns the first place to fill."""
-    for rank in range(_CEILING, len(scratch.lists)):
-        for point in range(len(scratch.keys)):
-            scratch.lists[rank, point] = NO_NEIGHBOUR
-    for slot in range(_KINDS):
-        scratch.kinds.bits[slot] = 0
-    return _CEILING
-
-
-@inlined
-def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool, row: int) -> np.integer:
+def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool) -> np.integer:
     """The slot of the document's kind. Unless its sums tell its words, it is a kind of its own."""
     bits = np.float32(low).view(np.int32) * (is_signed & (low == high))
-    slot = ((bits * 0x9E3779B1) >> 26) & (_KINDS - 1)
+    slot = np.uint64(((bits * 0x9E3779B1) >> 26) & (_KINDS - 1))
     if (bits == 0) | (kinds.bits[slot] != bits):
-        kinds.bits[slot], kinds.example[slot], kinds.loser[slot] = bits, row, _NO_ROW
+        kinds.bits[slot], kinds.weight[slot], kinds.loser[slot] = bits, 0, _NO_ROW
     return slot
 
 
@@ -226,15 +236,14 @@ def _queue_promising(blocks: Blocks, wanted: int, scratch: _Scratch) -> int:
 
 
 @inlined
-def _queue_survivors(blocks: Blocks, points: Points, margin: float, scratch: _Scratch) -> int:
+def _queue_survivors(blocks: Blocks, points: Points, scratch: _Scratch) -> int:
     """Queue every related document that a test at the four corners of the grid cannot rule out."""
     needs, passed, sums = scratch.needs, scratch.passed, scratch.sums.pairs
-    if find_limits(points, scratch.lists[-1], margin, scratch.totals):
-        find_corner_floors(points, scratch.totals, scratch.floors)
-    else:
-        for corner in range(4):
-            scratch.floors[corner] = 0
-    find_needs(blocks, scratch.floors, scratch.sums.maxima, needs)
+    enough = find_enough(points, scratch.ranking.floors)
+    find_corner_floors(
+        points, scratch.ranking.floors, enough, scratch.limits, scratch.corner_floors
+    )
+    find_needs(blocks, scratch.corner_floors, enough, scratch.sums.maxima, needs)
     n_passed = queued = 0
     for block in range(len(blocks.x_low)):
         passed[np.uint64(n_passed)] = block
@@ -250,46 +259,28 @@ def _queue_survivors(blocks: Blocks, points: Points, margin: float, scratch: _Sc
 
 
 @inlined
-def _score(index: Index, points: Points, example: int, row: int, scratch: _Scratch) -> bool:
-    """Write the row's exact key at every point. Returns whether it enters any list.
+def _match(documents: Documents, row: int, slot: int, scratch: _Scratch) -> int:
+    """As `find_overlap`, which it spares if another document of the same kind has been through."""
+    overlap, kinds = scratch.overlap, scratch.kinds
+    if kinds.weight[slot]:
+        overlap.counts[0], overlap.weights[0] = 1, kinds.weight[slot]
+        return 1
+    size = find_overlap(scratch.sums.query_weights, documents, row, overlap)
+    kinds.weight[slot] = overlap.weights[0] * (size == 1)
+    return size
 
-    `example` is of the same kind, and more likely to be in the cache.
-    """
-    totals, length, last = scratch.totals, index.relative_lengths[row], scratch.lists[-1]
-    for point in range(len(totals)):
-        totals[point] = 0
-    weights = scratch.sums.query_weights
-    for i in range(find_overlap(weights, index.documents, example, scratch.overlap)):
-        count, weight = scratch.overlap.counts[i], scratch.overlap.weights[i]
-        for point in range(len(totals)):
-            x = damping(points.k1[point], points.b[point], length)
-            totals[point] += share(count, weight, x)
-    enters = False
-    for point in range(len(totals)):
-        key = scratch.keys[point] = rank_key(finish(totals[point], points.k1[point]), row)
-        enters |= key > last[point]
+
+@inlined
+def _score(points: Points, size: int, row: int, length: float, scratch: _Scratch) -> bool:
+    """Offer the row's exact key to every list. Returns whether it may enter any."""
+    counts, weights = scratch.overlap
+    whole, enters = 0.0, False
+    for i in range(size):
+        whole += weights[i]
+    for tile in range(len(points.k)):
+        x, total = damping(load(points.k, tile), load(points.b, tile), length), repeated(0.0)
+        for i in range(size):
+            total += share(counts[i], weights[i], x)
+        similarity = load(points.scale, tile) * total + load(points.bonus, tile) * whole
+        enters |= offer(scratch.ranking, tile, rank_key(rounded(similarity), row))
     return enters
-
-
-@inlined
-def _insert(lists: np.ndarray, bottom: int, keys: np.ndarray) -> None:
-    """Insert into every point's list at once, from the bottom up until no key climbs further."""
-    climbs = True
-    while climbs:
-        # Four ranks at a time, each under a name of its own, which lets the compiler vectorise.
-        above, first, second = lists[bottom - 4], lists[bottom - 3], lists[bottom - 2]
-        third, fourth, climbs = lists[bottom - 1], lists[bottom], False
-        for point in range(len(keys)):
-            key, w, x, y, z = keys[point], above[point], first[point], second[point], third[point]
-            fourth[point] = _clip(key, fourth[point], z)
-            third[point] = _clip(key, z, y)
-            second[point] = _clip(key, y, x)
-            first[point] = _clip(key, x, w)
-            climbs |= key > w
-        bottom -= 4
-
-
-@inlined
-def _clip(key: int, least: int, most: int) -> int:
-    lower = key if key < most else most
-    return lower if lower > least else least

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttune.compiling import aligned_zeros, inlined, kernel
-from fasttune.text.bounds import Blocks, Glimpse, Points, make_blocks
+from fasttune.text.bounds import Blocks, Points, Posted, make_blocks, x_range
 from fasttune.text.index import Documents, Index
 
 # Raising a factor keeps the bound valid, and a positive sum marks a document as related.
@@ -76,7 +76,7 @@ def arrange(index: Index, points: Points, n_neighbors: int) -> tuple[Blocks, Pos
     members = by_length.reshape(n_blocks, block_size)
     ends = members[:, [0, -1]].T
     lengths = np.where(ends < 0, index.relative_lengths.max(), index.relative_lengths[ends])
-    blocks = make_blocks(points, *lengths)
+    blocks = make_blocks(points, lengths[0], *x_range(points, *lengths))
     is_common = index.df > _COMMON * len(by_length)
     starts = np.concatenate([[0], np.cumsum(index.df * ~is_common)]).astype(np.uint64)
     postings = Postings(
@@ -136,7 +136,9 @@ def _upper_half(factor: float) -> np.uint16:
 
 
 @inlined
-def walk(index: Index, postings: Postings, queries: Documents, query: int, out: Sums) -> bool:
+def walk(
+    index: Index, postings: Postings, queries: Documents, weights: np.ndarray, query: int, out: Sums
+) -> bool:
     """Set a query's weights, and add up the sums and their maxima. `clear` undoes it.
 
     Returns whether the weights were signed, which makes equal sums the sums of the same terms.
@@ -145,7 +147,7 @@ def walk(index: Index, postings: Postings, queries: Documents, query: int, out: 
     total, all_positive, n_negative = 0.0, True, 0
     for entry in range(start, end):
         term = queries.terms[entry]
-        weight = out.query_weights[term] = queries.counts[entry] * index.idf[term]
+        weight = out.query_weights[term] = weights[entry]
         total += weight
         all_positive &= (weight > 0) | (index.df[term] == 0)
         if weight < 0 and postings.common_row[term] >= 0:
@@ -227,7 +229,7 @@ def _add_common(postings: Postings, n_common: int, out: Sums) -> None:
 
 
 @inlined
-def glimpse(postings: Postings, sums: Sums, position: int, length: float) -> Glimpse:
+def look_up(postings: Postings, sums: Sums, position: int, length: float) -> Posted:
     """What `walk` found for the document at a position."""
     n_blocks = np.uint32(len(sums.maxima) // 2)
     member, block = position // n_blocks, position % n_blocks
@@ -237,7 +239,7 @@ def glimpse(postings: Postings, sums: Sums, position: int, length: float) -> Gli
             postings.common[sums.negative_rows[i], member, 2 * block] > 0
         )
         i += 1
-    return Glimpse(block, length, sums.pairs[2 * position], sums.pairs[2 * position + 1], penalty)
+    return Posted(block, length, sums.pairs[2 * position], sums.pairs[2 * position + 1], penalty)
 
 
 @inlined

@@ -4,19 +4,45 @@ With x = k1·(1 − b + b·L) for a document of relative length L, the paper's e
 
     (k1 + 1) · Σ_v A_v · v / (v + x)
 
-where A_v sums query count × idf over the shared words that the document holds v times.
+where A_v sums query count × idf over the shared words that the document holds v times. BM25+
+and BM25L are the same sum with other constants, plus a multiple of Σ_v A_v: see `Constants`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttune.compiling import inlined
 from fasttune.text.index import Documents
+from fasttune.text.lanes import convert, reinterpret, rint
 
 QUANTUM = 2.0**-30
 # The key of an empty place in a list of neighbours: similarity −∞, row −1.
 NO_NEIGHBOUR = -0x7F800001 << 32
+# Each variant's delta, as Lv and Zhai recommend it.
+DEFAULT_DELTA = {"bm25": 0.0, "bm25+": 1.0, "bm25l": 0.5}
+
+
+class Constants(NamedTuple):
+    """The similarity is scale · Σ A_v · v / (v + x) + bonus · Σ A_v, for x = k·(1 − b + b·L)."""
+
+    k: float
+    b: float
+    scale: float
+    bonus: float
+
+
+def constants_of(k1: float, b: float, variant: str = "bm25", delta: Any = None) -> Constants:
+    """Settings that differ only in what has no effect get equal constants."""
+    k1, b = float(k1), float(b if k1 else 0)
+    delta = DEFAULT_DELTA[variant] if delta is None or variant == "bm25" else float(delta)
+    if variant != "bm25l":
+        return Constants(k1, b, k1 + 1, delta)
+    if not k1:
+        return Constants(0.0, b, 1.0, 0.0)
+    # BM25L's (c + δ) / (k1 + c + δ), with c = v / (1 − b + b·L), in partial fractions.
+    k = k1 + delta
+    return Constants(k, b, (k1 + 1) * (k1 / k), (k1 + 1) * (delta / k))
 
 
 class Overlap(NamedTuple):
@@ -57,15 +83,21 @@ def share(count: float, weight: float, x: float) -> float:
 
 
 @inlined
+def rounded(similarity: float) -> np.float32:
+    """Rounded so that the last bits of a sum do not decide a tie."""
+    return convert(rint(similarity / QUANTUM) * QUANTUM + 0.0, np.float32)
+
+
+@inlined
 def finish(total: float, k1: float) -> np.float32:
-    """The similarity, rounded so that the last bits of a sum do not decide a tie."""
-    return np.float32(np.rint((k1 + 1) * total / QUANTUM) * QUANTUM + 0.0)
+    """Plain BM25's similarity, from the sum of its shares."""
+    return rounded((k1 + 1) * total)
 
 
 @inlined
 def rank_key(similarity: np.float32, row: int) -> np.int64:
     """An integer that is larger for the nearer neighbour: more similar, or else the earlier row."""
-    bits = np.int64(np.float32(similarity).view(np.int32))
+    bits = convert(reinterpret(convert(similarity, np.float32), np.int32), np.int64)
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (0xFFFFFFFF - np.int64(row))
 
 
@@ -78,4 +110,4 @@ def key_row(key: np.int64) -> np.int32:
 @inlined
 def key_similarity(key: np.int64) -> np.float32:
     """The similarity in a `rank_key`, or in an array of them."""
-    return np.int32((key >> 32) ^ ((key >> 63) & 0x7FFFFFFF)).view(np.float32)
+    return reinterpret(convert((key >> 32) ^ ((key >> 63) & 0x7FFFFFFF), np.int32), np.float32)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttune.compiling import allocating_kernel
-from fasttune.text.classifier import check_parameters
 from fasttune.text.index import Documents, as_documents, as_matrix, build_index, take
+from fasttune.text.parameters import check_parameters
+from fasttune.text.weights import term_idf
 
 
 class TrainingSet(NamedTuple):
@@ -73,13 +74,13 @@ def make_tasks(
 
 
 def _training_set(documents: Documents, categories: np.ndarray) -> TrainingSet:
-    index = build_index(documents, idf="robertson")
+    index = build_index(documents)
     rows = np.repeat(np.arange(len(categories)), np.diff(documents.starts))
     opens_group = (np.diff(rows, prepend=-1) != 0) | (np.diff(documents.counts, prepend=0) != 0)
     groups_before = np.concatenate([[0], np.cumsum(opens_group)])
     by_term = as_matrix(documents._replace(counts=groups_before[1:] - 1)).tocsc()
     return TrainingSet(
-        index.idf,
+        term_idf(index, "robertson"),
         index.relative_lengths,
         documents.starts.astype(np.uint64),
         documents.terms.astype(np.uint32),

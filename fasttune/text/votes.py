@@ -1,131 +1,199 @@
 """From lists of neighbours to classes and probabilities."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fasttune.compiling import aligned_zeros, inlined, kernel
-from fasttune.text.similarity import key_row, key_similarity
+from fasttune.text.lanes import LANES, convert, lane_bits, load, repeated, store, where
+from fasttune.text.similarity import NO_NEIGHBOUR, key_row, key_similarity
 
 
 class Ballots(NamedTuple):
-    """Which votes to take: for each candidate, the list to read, how far, and how to weigh it."""
+    """Which votes to take. A poll counts down one tile's lists once, for all its candidates."""
 
-    point: np.ndarray
-    n_neighbors: np.ndarray
-    weighted: np.ndarray
+    depth: int  # the largest `n_neighbors`
+    tiles: np.ndarray  # (polls,) rising
+    powers: np.ndarray  # (polls,) 0 for uniform votes
+    starts: np.ndarray  # (polls + 1,) where each poll's candidates start
+    places: np.ndarray  # (candidates,) n_neighbors × LANES + lane, rising within a poll
+    thresholds: np.ndarray  # (candidates,)
+    columns: np.ndarray  # (candidates,) where the answer goes
 
 
 class _Count(NamedTuple):
-    sums: np.ndarray  # (classes × points,) 0 between queries
-    touched: np.ndarray  # (rank, point) places in `sums`
-    totals: np.ndarray  # (rank, point) each vote, then its class's sum so far
-    voted_for: np.ndarray  # (rank, point)
-    lead: np.ndarray  # (points,) the leader's sum
-    leaders: np.ndarray  # (weighted, 1 + rank, point)
+    commonest: int  # the class for a query with no neighbour
+    sums: np.ndarray  # (classes × LANES,) 0 between polls
+    voted_for: np.ndarray  # (rank × LANES,)
+    totals: np.ndarray  # (rank × LANES,) each vote, then its class's sum so far
+    leaders: np.ndarray  # ((1 + rank) × LANES,)
 
 
-@inlined
-def vote_weight(similarity: np.ndarray, nearest: np.ndarray, weighted: bool) -> np.ndarray:
-    """A neighbour's vote, given the nearest one's similarity. An empty place has −∞: no vote."""
-    by_similarity = weighted & (nearest > 0)
-    return np.maximum(similarity, by_similarity * 0.0) * by_similarity + (
-        (similarity > -np.inf) > by_similarity
+def make_ballots(
+    points: np.ndarray,
+    n_neighbors: np.ndarray,
+    powers: np.ndarray,
+    thresholds: np.ndarray,
+    columns: np.ndarray,
+) -> Ballots:
+    """From one value of each for every candidate. No `n_neighbors` may outrun the lists."""
+    tiles, lanes = np.divmod(points, LANES)
+    places = n_neighbors * LANES + lanes
+    order = np.lexsort((places, powers, tiles))
+    tiles, powers = tiles[order], powers[order]
+    is_new = np.append(True, (tiles[1:] != tiles[:-1]) | (powers[1:] != powers[:-1]))
+    return Ballots(
+        int(n_neighbors.max()),
+        tiles[is_new],
+        powers[is_new],
+        np.append(np.flatnonzero(is_new), len(order)).astype(np.uint64),
+        places[order].astype(np.uint64),
+        thresholds[order],
+        columns[order].astype(np.uint64),
     )
 
 
+@inlined
+def vote_weight(similarity: Any, nearest: Any, power: float) -> Any:
+    """The votes of neighbours, given the nearest one's similarity, as lanes."""
+    if power == 0:
+        return repeated(1.0)
+    votes = where(similarity > 0.0, similarity, 0.0)
+    if power != 1:
+        base, exponent = votes / nearest, int(power)  # No power of this ratio can overflow.
+        votes = repeated(1.0) if exponent == power else base ** (power - exponent)
+        while exponent:
+            votes = votes * base if exponent & 1 else votes
+            base, exponent = base * base, exponent >> 1
+    return where(nearest > 0.0, votes, 1.0)
+
+
+@inlined
+def cast_votes(keys: np.ndarray, n_voters: int, power: float, out: np.ndarray) -> None:
+    """Write the votes of the first ranks of a tile."""
+    nearest = convert(key_similarity(load(keys, 0)), np.float64)
+    for rank in range(n_voters):
+        similarity = convert(key_similarity(load(keys, rank)), np.float64)
+        store(out, rank, vote_weight(similarity, nearest, power))
+
+
+@inlined
+def count_voters(keys: np.ndarray, depth: int) -> int:
+    """How long a tile's lists are. It is the same at every point."""
+    while depth and keys[np.uint64(depth - 1), 0] == NO_NEIGHBOUR:
+        depth -= 1
+    return depth
+
+
 def elect(
-    lists: Iterable[np.ndarray], n_queries: int, labels: np.ndarray, ballots: Ballots
-) -> np.ndarray:
-    """The (queries, candidates) winning class numbers, for lists from `Searcher.search`."""
-    winners = np.empty((n_queries, len(ballots.point)), np.int32)
-    class_sizes, done = np.bincount(labels), 0
-    weightings = np.unique(ballots.weighted).astype(np.intp)
+    lists: Iterable[np.ndarray], labels: np.ndarray, ballots: Ballots, out: np.ndarray
+) -> None:
+    """Write the (queries, columns) winning class numbers, for lists from `Searcher.search`."""
+    class_sizes, size = np.bincount(labels), ballots.depth * LANES
+    count = _Count(
+        int(class_sizes.argmax()),
+        aligned_zeros(len(class_sizes) * LANES),
+        aligned_zeros(size, np.int32),
+        aligned_zeros(size),
+        aligned_zeros(LANES + size, np.int32),
+    )
     for run in lists:
-        if not done:
-            _, depth, n_points = run.shape
-            count = _Count(
-                np.zeros(len(class_sizes) * n_points),
-                aligned_zeros((depth, n_points), np.uint64),
-                aligned_zeros((depth, n_points)),
-                aligned_zeros((depth, n_points), np.int32),
-                aligned_zeros(n_points),
-                aligned_zeros((2, 1 + depth, n_points), np.int32),
-            )
-            count.leaders[:, 0] = class_sizes.argmax()
-            place = ballots.weighted, np.minimum(ballots.n_neighbors, depth), ballots.point
-            read = np.ravel_multi_index(place, count.leaders.shape).astype(np.uint64)
-        _elect(run, labels, weightings, read, count, winners[done:])
-        done += len(run)
-    return winners
+        _elect(run, labels, ballots, count, out)
+        out = out[len(run) :]
 
 
 @kernel
 def _elect(
-    lists: np.ndarray,
-    labels: np.ndarray,
-    weightings: np.ndarray,
-    read: np.ndarray,
-    count: _Count,
-    out: np.ndarray,
+    lists: np.ndarray, labels: np.ndarray, ballots: Ballots, count: _Count, out: np.ndarray
 ) -> None:
     for query in range(len(lists)):
-        _read_labels(lists[query], labels, count)
-        for i in range(len(weightings)):
-            _count_down(lists[query], weightings[i], count)
-        for candidate in range(len(read)):
-            out[query, candidate] = count.leaders.flat[read[candidate]]
+        n_voters, winners = count_voters(lists[query, 0], ballots.depth), out[query]
+        tile, are_divided = -1, False
+        for poll in range(len(ballots.tiles)):
+            keys = lists[query, ballots.tiles[poll]]
+            if tile != ballots.tiles[poll]:
+                tile, are_divided = ballots.tiles[poll], _read_labels(keys, n_voters, labels, count)
+            leader = load(count.voted_for, 0) if n_voters else repeated(np.int32(count.commonest))
+            if are_divided:
+                cast_votes(keys, n_voters, ballots.powers[poll], count.totals)
+                leader = _count_down(n_voters, count)
+            for rank in range(n_voters * are_divided, ballots.depth):
+                store(count.leaders, rank + 1, leader)
+            for i in range(ballots.starts[poll], ballots.starts[poll + 1]):
+                winners[ballots.columns[i]] = count.leaders[ballots.places[i]]
 
 
 @inlined
-def _read_labels(lists: np.ndarray, labels: np.ndarray, count: _Count) -> None:
-    depth, n_points = lists.shape
-    for rank in range(depth):
-        for point in range(n_points):
-            row = key_row(lists[rank, point])
-            label = count.voted_for[rank, point] = labels[np.uint32(row if row > 0 else 0)]
-            count.touched[rank, point] = label * n_points + point
+def _read_labels(keys: np.ndarray, n_voters: int, labels: np.ndarray, count: _Count) -> bool:
+    """Returns whether any list holds more than one class."""
+    for rank in range(n_voters):
+        for i in range(LANES):
+            row = np.uint32(key_row(keys[rank, i]))
+            count.voted_for[np.uint64(rank * LANES + i)] = labels[row]
+    differing, first = 0, load(count.voted_for, 0)
+    for rank in range(1, n_voters):
+        differing |= lane_bits(load(count.voted_for, rank) != first)
+    return differing != 0
 
 
 @inlined
-def _count_down(lists: np.ndarray, weighted: int, count: _Count) -> None:
-    """Note the leading class after each rank. Of classes with equal sums, the first leads."""
-    depth, n_points = lists.shape
-    leaders, totals = count.leaders[weighted], count.totals
-    # Adding to the sums has a loop to itself, so that the compiler can vectorise the others.
-    for rank in range(depth):
-        for point in range(n_points):
-            similarity, nearest = (
-                key_similarity(lists[rank, point]),
-                key_similarity(lists[0, point]),
-            )
-            totals[rank, point] = vote_weight(similarity, nearest, weighted > 0)
-    for i in range(totals.size):
-        place = count.touched.flat[i]
-        totals.flat[i] = count.sums[place] = count.sums[place] + totals.flat[i]
-    for i in range(totals.size):
-        count.sums[count.touched.flat[i]] = 0
-    for point in range(n_points):
-        count.lead[point] = 0
-    for rank in range(depth):
-        for point in range(n_points):
-            total, label = totals[rank, point], count.voted_for[rank, point]
-            lead, leader = count.lead[point], leaders[rank, point]
-            takes_over = (total > lead) | ((total == lead) & (total > 0) & (label < leader))
-            leaders[rank + 1, point] = label if takes_over else leader
-            count.lead[point] = total if takes_over else lead
+def _count_down(n_voters: int, count: _Count) -> Any:
+    """Note the leading class after each rank, and return the last. Of equals, the first leads."""
+    sums, totals, voted_for = count.sums, count.totals, count.voted_for
+    for rank in range(n_voters):
+        for i in range(LANES):
+            voter = np.uint64(rank * LANES + i)
+            place = np.uint64(voted_for[voter] * LANES + i)
+            totals[voter] = sums[place] = sums[place] + totals[voter]
+    if len(sums) <= 4 * n_voters * LANES:
+        for label in range(len(sums) // LANES):
+            store(sums, label, 0.0)
+    else:
+        for voter in range(n_voters * LANES):
+            sums[np.uint64(voted_for[voter] * LANES + voter % LANES)] = 0
+    lead, leader = repeated(0.0), load(voted_for, 0)
+    for rank in range(n_voters):
+        total, label = load(totals, rank), load(voted_for, rank)
+        leader = where((total > lead) | ((total == lead) & (leader > label)), label, leader)
+        lead = where(total > lead, total, lead)
+        store(count.leaders, rank + 1, leader)
+    return leader
 
 
-def probabilities(
-    similarities: np.ndarray, rows: np.ndarray, labels: np.ndarray, weighted: bool
+def vote_shares(
+    similarities: np.ndarray, rows: np.ndarray, labels: np.ndarray, power: float
 ) -> np.ndarray:
-    """The (queries, classes) shares of the vote, for (queries, rank) arrays from `kneighbors`."""
+    """The (queries, classes) shares of the vote, for (queries, rank) arrays from `kneighbors`.
+
+    `labels` are the training rows' class numbers, or their indicators.
+    """
+    (n_queries, depth), unrelated = rows.shape, rows[:, 0] < 0
+    votes = np.zeros((n_queries, depth + -depth % LANES))
+    votes[:, :depth] = similarities
+    _weigh(votes, float(power))
+    votes = votes[:, :depth] * (rows >= 0)
+    if labels.ndim == 2:
+        voters, places = np.unique(rows, return_inverse=True)
+        by_voter = votes.ravel(), places.ravel(), np.arange(n_queries + 1) * depth
+        # Both sums run in the order of rank, as they do in a search.
+        sums = sparse.csr_array(by_voter, (n_queries, len(voters))) @ labels[voters]
+        totals = votes.cumsum(axis=1)[:, -1:]
+        if unrelated.any():
+            sums[unrelated], totals[unrelated] = labels.sum(axis=0), len(labels)
+        return sums / totals
     class_sizes = np.bincount(labels)
-    similarities = np.where(rows < 0, -np.inf, similarities)
-    votes = vote_weight(similarities, similarities[:, :1], weighted)
-    places = np.arange(len(rows))[:, np.newaxis] * len(class_sizes) + labels[rows]
-    sums = np.bincount(places.ravel(), votes.ravel(), len(rows) * len(class_sizes))
-    sums = sums.reshape(len(rows), len(class_sizes))
-    sums[rows[:, 0] < 0] = class_sizes
+    places = np.arange(n_queries)[:, np.newaxis] * len(class_sizes) + labels[rows]
+    sums = np.bincount(places.ravel(), votes.ravel(), n_queries * len(class_sizes))
+    sums = sums.reshape(n_queries, len(class_sizes))
+    sums[unrelated] = class_sizes
     return sums / sums.sum(axis=1, keepdims=True)
+
+
+@kernel
+def _weigh(similarities: np.ndarray, power: float) -> None:
+    for own in similarities:
+        nearest = repeated(own[0])
+        for part in range(len(own) // LANES):
+            store(own, part, vote_weight(load(own, part), nearest, power))

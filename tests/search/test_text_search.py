@@ -5,8 +5,10 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from command_line import tickets
+from scipy import sparse
 from scipy.stats import randint, uniform
 from sklearn import model_selection as selection
 from sklearn.feature_extraction.text import CountVectorizer
@@ -21,6 +23,9 @@ from fasttune.text.neighbors import Searcher
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 KNN = BM25KNNClassifier()
 TEXTS, LABELS = (column.tolist() for _, column in tickets(60).items())
+SETS = np.array(
+    [[y == "login", "card" in x, len(x) % 3 == 0] for x, y in zip(TEXTS, LABELS, strict=True)], int
+)
 GRID = {"k1": [0, 2.0], "b": [0.2, 1], "n_neighbors": [1, 4], "weights": ["uniform", "similarity"]}
 COUNTED = ["accuracy", "balanced_accuracy", "matthews_corrcoef"] + [
     f"{kind}_{average}"
@@ -75,6 +80,48 @@ def test_odd_grids():
     compare([{"n_neighbors": [np.int8(3)]}, {}, {"stop_words": [None, ["card"]], "b": [0, 1]}])
 
 
+WIDE = {"variant": ["bm25", "bm25+", "bm25l"], "focus": [0, 2], "power": [0.5, 4]}
+
+
+@pytest.mark.parametrize("scoring", ["f1_macro", "neg_log_loss"])
+def test_variants_focus_and_power_share_one_pass(scoring, monkeypatch):
+    monkeypatch.setattr(bm25, "_KEPT_NEIGHBORS", 1)
+    assert compare(WIDE | {"b": [0, 1]}, scoring=scoring, cv=2).sharing_["swept"].tolist() == [True]
+
+
+def test_each_kind_of_term_is_counted_once(monkeypatch):
+    grid = {"analyzer": ["word", "char_wb"], "ngram_range": [(1, 2), (3, 3)], "focus": [0, 1]}
+    compare(grid, cv=2)
+    calls, count = [], classifier.count_terms
+    monkeypatch.setattr(classifier, "count_terms", lambda *a: calls.append(a[3:]) or count(*a))
+    assert FastGridSearchCV(KNN, grid, refit=False).fit(TEXTS, LABELS).sharing_["swept"].all()
+    assert len(calls) == len(set(calls)) == 4
+
+
+def test_powers_and_thresholds_cost_no_further_search(monkeypatch):
+    calls, search = [], Searcher.search
+    monkeypatch.setattr(Searcher, "search", lambda *a: calls.append(1) or search(*a))
+    grid = WIDE | {"threshold": [0.2, 0.5]}
+    for y in LABELS, SETS:
+        FastGridSearchCV(KNN, grid, cv=3, refit=False).fit(TEXTS, y)
+    assert len(calls) == 2 * 3 * len(WIDE["focus"])
+
+
+@pytest.mark.parametrize(
+    ("form", "scoring"),
+    [
+        (np.array, ["f1_micro", "f1_samples", "accuracy"]),
+        (sparse.csr_array, ["f1_macro", "jaccard_samples"]),
+        (pd.DataFrame, ["f1_weighted", "average_precision"]),
+    ],
+)
+def test_sets_of_labels(form, scoring, monkeypatch):
+    monkeypatch.setattr(bm25, "_PREDICTIONS_PER_JOB", 4000)
+    grid = {"threshold": [0.2, 0.5], "n_neighbors": [2, 10], "power": [0, 2], "focus": [0, 1]}
+    search = compare(grid, y=form(SETS), scoring=scoring, refit=scoring[0], cv=2, n_jobs=2)
+    assert search.sharing_["swept"].all() and search.predict(TEXTS).shape == SETS.shape
+
+
 @pytest.mark.parametrize("scoring", ["f1", "precision", "roc_auc", "average_precision"])
 def test_two_classes(scoring):
     compare(GRID, y=[int(label == "login") for label in LABELS], scoring=scoring)
@@ -112,11 +159,13 @@ def test_rows_in_many_jobs(monkeypatch):
     compare(GRID, scoring="f1_macro", return_train_score=True, n_jobs=2)
 
 
-def test_random_search():
+@pytest.mark.parametrize("y", [LABELS, SETS])
+def test_random_search(y):
     space = {"k1": uniform(0, 3), "b": uniform(), "n_neighbors": randint(1, 9)}
+    space |= {"power": uniform(0, 4), "focus": uniform(), "threshold": uniform()}
     assert_same(
         *(
-            search(KNN, space, n_iter=15, random_state=0).fit(TEXTS, LABELS)
+            search(KNN, space, n_iter=15, random_state=0, cv=2).fit(TEXTS, y)
             for search in (FastRandomizedSearchCV, selection.RandomizedSearchCV)
         )
     )

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fasttune
@@ -32,7 +33,11 @@ def words(text, **options):
     return dict(zip(vocabulary, counts.toarray()[0].tolist(), strict=True))
 
 
-@parametrize_with_checks([BM25KNNClassifier()])
+# A share of the vote may be exactly 0 or 1, as in scikit-learn's own neighbours and trees.
+EXEMPT = {"check_classifiers_multilabel_output_format_predict_proba": "wants 0 < share < 1"}
+
+
+@parametrize_with_checks([BM25KNNClassifier()], expected_failed_checks=lambda _: EXEMPT)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -164,6 +169,16 @@ def test_labels_come_back_as_given(labels):
         (lambda: fitted(b=5), "b must"),
         (lambda: fitted(n_neighbors=0), "n_neighbors"),
         (lambda: fitted(weights="distance"), "weights"),
+        (lambda: fitted(power=-1), "power"),
+        (lambda: fitted(focus=np.nan), "focus"),
+        (lambda: fitted(variant="bm25f"), r"'bm25\+' or 'bm25l'"),
+        (lambda: fitted(delta=-1), "delta"),
+        (lambda: fitted(analyzer=str.split), "analyzer"),
+        (lambda: fitted(ngram_range=(2, 1)), "ngram_range"),
+        (lambda: fitted(ngram_range=2), "ngram_range"),
+        (lambda: fitted(threshold=50), "threshold"),
+        (lambda: fitted().set_params(power="2").predict(TEXTS), "power"),
+        (lambda: fitted(labels=2 * np.eye(5)), "matrix of 0 and 1"),
         (lambda: fitted(stop_words="german"), "stop_words"),
         (lambda: fitted().set_params(neighbours=3), "neighbours"),
         (lambda: fitted(-np.eye(5)), "counts cannot be negative"),
@@ -184,15 +199,68 @@ def test_no_counter_overflows():
     np.testing.assert_allclose(model.kneighbors(["a"], 2)[0][0], expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("idf", ["lucene", "robertson"])
-def test_an_explanation_adds_up(idf):
-    model, queries = fitted(idf=idf), ["red hen red jay", "", "heron"]
+@pytest.mark.parametrize(
+    "params", [{}, {"idf": "robertson"}, {"variant": "bm25+", "focus": 1}, {"variant": "bm25l"}]
+)
+def test_an_explanation_adds_up(params):
+    model, queries = fitted(**params), ["red hen red jay", "", "heron"]
     table = model.explain(queries)
     similarities, rows = model.kneighbors(queries)
     totals = table.groupby(["query", "rank"]).agg({"share": "sum", "neighbor": "first"})
     np.testing.assert_allclose(totals["share"], similarities[rows >= 0], rtol=1e-6)
     assert totals["neighbor"].tolist() == rows[rows >= 0].tolist()
     assert table.loc[table["neighbor"] == 1, "word"].tolist() == ["hen", "red"]
+
+
+def test_a_higher_power_lets_the_nearest_outvote_the_rest():
+    texts, labels = ["red fox", "red hen", "red deer", "red kite"], ["fox"] + ["other"] * 3
+    texts += ["a fox den"] * 2
+    labels += ["other"] * 2
+    assert fitted(texts, labels).predict(["red fox"]).tolist() == ["other"]
+    assert fitted(texts, labels, power=8).predict(["red fox"]).tolist() == ["fox"]
+    shares = fitted(texts, labels, power=1000).predict_proba(["red fox " * 9999])
+    np.testing.assert_allclose(shares, [[1, 0]], atol=1e-99)
+
+
+def test_focus_silences_a_word_that_all_classes_share():
+    model = fitted(["please pay", "please enter"], ["billing", "login"], focus=1)
+    table = model.explain(["please pay"], n_neighbors=1)
+    assert dict(zip(table["word"], table["share"] > 0, strict=True)) == {"pay": 1, "please": 0}
+
+
+def test_ngrams_relate_texts_and_explain_them():
+    model = fitted(analyzer="char_wb", ngram_range=(4, 4))
+    assert set(model.explain(["herons"], 1)["word"]) == {" her", "hero", "eron"}
+    model = fitted(
+        ["dog bites a man", "man bites dog"], [0, 1], ngram_range=(2, 2), stop_words=["a"]
+    )
+    assert model.explain(["bites a man"])[["label", "word"]].to_numpy().tolist() == [
+        [0, "bites man"]
+    ]
+
+
+SETS = pd.DataFrame({"bird": [0, 1, 0, 1, 1], "red": [1, 1, 1, 0, 0], "fish": 0})
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.array, sparse.csr_array, sparse.coo_matrix])
+def test_labels_are_given_where_their_share_reaches_the_threshold(form):
+    model, queries = fitted(labels=form(SETS), weights="uniform"), ["red", "jay deer", "?"]
+    assert model.predict_proba(queries).tolist() == [[1 / 3, 1, 0], [0.5, 0.5, 0], [0.6, 0.6, 0]]
+    assert model.predict(queries).tolist() == [[0, 1, 0], [1, 1, 0], [1, 1, 0]]
+    assert model.set_params(threshold=0.7).predict(queries).sum(axis=1).tolist() == [1, 0, 0]
+    names = ("bird", "red") if form is pd.DataFrame else (0, 1)
+    assert model.explain(["hen"])["label"].tolist() == [names]
+
+
+@pytest.mark.parametrize("labels", [LABELS, SETS])
+def test_every_parameter_survives_a_model_file(labels, tmp_path):
+    params = {"power": 3, "focus": 1, "variant": "bm25l", "delta": 0.3, "threshold": 0.3}
+    model = fitted(labels=labels, analyzer="char", ngram_range=(2, 3), **params)
+    fasttune.save_model(model, tmp_path / "model")
+    loaded, queries = fasttune.load_model(tmp_path / "model"), ["red heron", "a fox"]
+    assert loaded.get_params() == model.get_params()
+    assert (loaded.predict(queries) == model.predict(queries)).all()
+    pd.testing.assert_frame_equal(loaded.explain(queries), model.explain(queries))
 
 
 def test_parameters_set_after_a_prediction_take_effect_and_survive_pickling():

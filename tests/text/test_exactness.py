@@ -7,14 +7,17 @@ import pandas as pd
 import pytest
 import reference
 from scipy import sparse
+from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from fasttune import BM25KNNClassifier
 from fasttune.sweeps.bm25 import sweep_bm25
 from fasttune.tables.tokens import count_terms
-from fasttune.text.classifier import find_keys
+from fasttune.text.bounds import make_points
 from fasttune.text.index import as_documents, build_index
 from fasttune.text.neighbors import Searcher
-from fasttune.text.similarity import key_row
+from fasttune.text.parameters import PREDICTING
+from fasttune.text.similarity import constants_of, key_row
+from fasttune.text.weights import term_idf
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
@@ -36,10 +39,15 @@ def awkward_counts(rng, n_rows):
     return counts
 
 
+def sweep(settings, train, labels):
+    defaults = {name: getattr(BM25KNNClassifier(), name) for name in PREDICTING}
+    return sweep_bm25(BM25KNNClassifier(), [defaults | each for each in settings], train, labels)
+
+
 def assert_sweep_is_exact(train, labels, queries, idf, k1s, bs, depths):
     names, rest = ("k1", "b", "n_neighbors", "weights"), (depths, ["similarity", "uniform"])
     settings = [dict(zip(names, values, strict=True)) for values in product(k1s, bs, *rest)]
-    predictor = sweep_bm25(BM25KNNClassifier(idf=idf), settings, train, labels)
+    predictor = sweep([setting | {"idf": idf} for setting in settings], train, labels)
     answers = zip(predictor(queries, "predict"), predictor(queries, "predict_proba"), strict=True)
     for k1, b in product(k1s, bs):
         found = reference.neighbours(train, queries, k1, b, idf)
@@ -97,13 +105,84 @@ def test_masses_of_ties_give_the_same_rows(seed):
     counts = counts.clip(max=rng.choice([1, 9])) * rng.choice([1, 1, 1, 0.5])
     filler = rng.integers(0, 6, (3020, 1)) * (np.arange(3020) >= 20)[:, np.newaxis]
     counts, idf = np.hstack([counts, filler]), IDFS[seed % 3]
-    k1, b = np.array(list(product([0, 0.3, 1.2, 9], [0, 0.5, 1]))).T
-    searcher = Searcher.build(build_index(as_documents(counts[20:]), idf), k1, b, 21)
-    rows = key_row(find_keys(searcher, as_documents(counts[:20])))
-    for point in range(len(k1)):
-        expected = reference.neighbours(counts[20:], counts[:20], k1[point], b[point], idf)
+    variant = ["bm25", "bm25", "bm25+", "bm25l"][seed % 4]
+    grid = list(product([0, 0.3, 1.2, 9], [0, 0.5, 1]))
+    index, queries = build_index(as_documents(counts[20:])), as_documents(counts[:20])
+    searcher = Searcher.build(index, make_points([constants_of(*p, variant) for p in grid]), 21)
+    rows = key_row(
+        searcher.find_keys(queries, queries.counts * term_idf(index, idf)[queries.terms])
+    )
+    for point, (k1, b) in enumerate(grid):
+        expected = reference.neighbours(counts[20:], counts[:20], k1, b, idf, variant=variant)
         for found, (all_rows, _) in zip(rows[:, :, point], expected, strict=True):
             assert found[found >= 0].tolist() == all_rows[:21].tolist()
+
+
+SPACE = {
+    "k1": [0, 1e-6, 0.3, 1.2, 12, 1e6],
+    "b": [0, 0.3, 0.75, 1],
+    "variant": ["bm25", "bm25+", "bm25l"],
+    "delta": [None, 0, 0.2, 3, 1000],
+    "idf": IDFS,
+    "focus": [0, 0.5, 1, 2],
+    "n_neighbors": [1, 2, 8, 9, 30, 1000],
+    "power": [0, 0.5, 1, 2, 3, 8, 2.5],
+    "threshold": [0, 0.1, 0.25, 0.5, 1],
+}
+
+
+def some_settings(rng):
+    """A small grid, or random settings, whose weightings of words then differ in their points."""
+    if rng.random() < 0.4:
+        return list(ParameterSampler(SPACE, 24, random_state=int(rng.integers(1000))))
+    varied = rng.choice(list(SPACE), 5, replace=False)
+    picks = {name: rng.permutation(len(SPACE[name]))[: 1 + (name in varied)] for name in SPACE}
+    return list(ParameterGrid({name: [SPACE[name][i] for i in picks[name]] for name in SPACE}))
+
+
+def neighbours_at(setting, train, labels, queries):
+    used = {name: setting[name] for name in ("k1", "b", "idf", "variant", "delta", "focus")}
+    return reference.neighbours(train, queries, labels=labels, **used)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_variants_focus_and_power_agree(seed):
+    rng = np.random.default_rng(seed)
+    n_rows = int(rng.choice([7, 60, 600]))
+    train, queries = np.split(awkward_counts(rng, n_rows + 12), [n_rows])
+    labels, settings = np.arange(n_rows) % min(n_rows, 1 + 3 * seed), some_settings(rng)
+    predictor = sweep(settings, train, labels)
+    answers = settings, predictor(queries, "predict"), predictor(queries, "predict_proba")
+    for setting, predicted, shares in zip(*answers, strict=True):
+        found = neighbours_at(setting, train, labels, queries)
+        sums = reference.votes(
+            found, labels, setting["n_neighbors"], "similarity", setting["power"]
+        )
+        np.testing.assert_allclose(shares, sums / sums.sum(axis=1, keepdims=True), 1e-12, 1e-15)
+        assert (shares[np.arange(12), predicted] == shares.max(axis=1)).all()
+    model = BM25KNNClassifier(**setting).fit(train, labels)
+    assert (model.predict(queries) == predicted).all()
+    assert (model.predict_proba(queries) == shares).all()
+    for rows, (all_rows, _) in zip(model.kneighbors(queries, 9)[1], found, strict=True):
+        assert rows[rows >= 0].tolist() == all_rows[:9].tolist()
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_sets_of_labels_agree(seed):
+    rng = np.random.default_rng(seed)
+    n_rows = int(rng.choice([7, 60, 400]))
+    train, queries = np.split(awkward_counts(rng, n_rows + 12), [n_rows])
+    rates = rng.choice([0, 0.05, 0.3, 0.9], int(rng.choice([2, 5, 70])))
+    labels, settings = rng.random((n_rows, len(rates))) < rates, some_settings(rng)
+    predictor = sweep(settings, train, labels)
+    answers = settings, predictor(queries, "predict"), predictor(queries, "predict_proba")
+    for setting, given, shares in zip(*answers, strict=True):
+        found = neighbours_at(setting, train, labels, queries)
+        vote = setting["n_neighbors"], "similarity", setting["power"]
+        expected = reference.label_shares(found, labels, *vote)
+        np.testing.assert_allclose(shares, expected, 1e-12, 1e-15)
+        np.testing.assert_array_equal(given, shares >= setting["threshold"])
+    assert (BM25KNNClassifier(**setting).fit(train, labels).predict(queries) == given).all()
 
 
 def test_near_ties_among_thousands_of_shared_words():
