@@ -133,7 +133,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         """Fit the chosen learners on other rows, with no search and no time limit."""
         check_is_fitted(self)
         classes, numbers = _two_or_more_classes(y)
-        if (numbers.ndim == 2) != self.is_multilabel:
+        if (numbers.ndim == 2) != hasattr(self, "thresholds_"):
             raise ValueError("refit needs a y of the same kind as fit's: a column, or a matrix.")
         columns, table = Columns.learn(X)
         members = []
@@ -166,11 +166,6 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         if thresholds := self.model_.thresholds:
             return thresholds.give(proba).astype(int)
         return self.classes_[proba.argmax(axis=1)]
-
-    @property
-    def is_multilabel(self) -> bool:
-        """Whether it was fitted on a matrix of labels."""
-        return self.model_.thresholds is not None
 
     @property
     def thresholds_(self) -> np.ndarray:

@@ -53,6 +53,13 @@ def vocabulary_of(model: Any) -> list[str] | None:
     return columns.vocabulary if columns and columns.is_text else None
 
 
+def is_multilabel(model: Any) -> bool:
+    """Whether the model gives each row a set of labels."""
+    if isinstance(model, BM25KNNClassifier):
+        return model.labels_.ndim == 2
+    return hasattr(model, "thresholds_")
+
+
 def batch_size(model: Any) -> int:
     """How many rows the model can label at a time in little memory."""
     width = max(getattr(model, "n_neighbors", 1), len(model.classes_))
@@ -81,7 +88,7 @@ def _blend(search: Any, X: Any, every_class: bool) -> Predictions:
 def from_probabilities(model: Any, shares: np.ndarray, every_class: bool) -> Predictions:
     """Predictions from a model's (rows, classes) probabilities."""
     kept = shares if every_class else np.empty((len(shares), 0))
-    if getattr(model, "is_multilabel", False):
+    if is_multilabel(model):
         given = model.model_.thresholds.give(shares)
         chance, evidence = _evidence_for_sets(given, shares)
         return Predictions(given, evidence, chance, np.zeros(len(given), bool), kept, kept)
@@ -104,8 +111,14 @@ def _vote(model: BM25KNNClassifier, X: Any, every_class: bool) -> Predictions:
     similarities, rows = model.nearest(model.as_documents(X), depth)
     voters = np.s_[:, : model.n_neighbors]
     shares = model.vote_shares(similarities[voters], rows[voters])
-    winners, share = shares.argmax(axis=1), shares.max(axis=1)
-    agrees, found = model.labels_[rows] == winners[:, np.newaxis], rows >= 0
+    if is_multilabel(model):  # A neighbour agrees if it has exactly the labels that are given.
+        labels = shares >= model.threshold
+        share = _evidence_for_sets(labels, shares)[0]
+        agrees = np.column_stack([(model.labels_[own] == labels).all(axis=1) for own in rows.T])
+    else:
+        winners, share = shares.argmax(axis=1), shares.max(axis=1)
+        labels, agrees = model.classes_[winners], model.labels_[rows] == winners[:, np.newaxis]
+    found = rows >= 0
     positive = np.nan_to_num(similarities).clip(min=1e-9) * found
     nearest = positive[:, :1].clip(min=1e-9)
     relative = positive / nearest
@@ -117,7 +130,7 @@ def _vote(model: BM25KNNClassifier, X: Any, every_class: bool) -> Predictions:
         wider_vote = vote_shares(similarities, rows, model.labels_, power=1)
     else:
         shares = wider_vote = np.empty((len(rows), 0))
-    return Predictions(model.classes_[winners], evidence, share, ~found[:, 0], shares, wider_vote)
+    return Predictions(labels, evidence, share, ~found[:, 0], shares, wider_vote)
 
 
 def fit_weights(predictions: Predictions, right: np.ndarray) -> list[float]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from fasttune.commands.confidence import Predictions, confidence, vocabulary_of
+from fasttune.commands.confidence import Predictions, confidence, is_multilabel, vocabulary_of
 from fasttune.commands.examples import Examples
 from fasttune.options import command, option
 from fasttune.persistence import load_model
@@ -48,7 +48,7 @@ class Classifier:
         self.estimator = model
         self.reads_texts = vocabulary_of(model) is not None
         self.task: TrainingTask | None = getattr(model, "task_", None)
-        self.is_multilabel: bool = getattr(model, "is_multilabel", False)
+        self.is_multilabel = is_multilabel(model)
         self.label_separator = self.task.get("label_separator") if self.task else None
         columns = getattr(model, "columns_", None)
         if hasattr(model, "model_") and model.model_.columns.layout != "positional":
