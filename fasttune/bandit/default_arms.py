@@ -31,7 +31,7 @@ def choose_arms(given: Any, data: TrainingRows, seconds: float) -> dict[str, Arm
     if given is None and data.columns.is_text:
         arms = text_arms()
     elif given is None:
-        arms = table_arms(data.table, len(data.classes), seconds)
+        arms = table_arms(data.table, len(data.classes), seconds, data.y[0].size)
     elif given == "talk":
         arms = talk_arms()
     elif isinstance(given, Mapping) and given:
@@ -61,7 +61,9 @@ def text_arms() -> dict[str, Arm]:
     }
 
 
-def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
+def table_arms(table: Table, n_classes: int, seconds: float, n_outputs: int = 1) -> dict[str, Arm]:
+    """With sets of labels, each label is an output that adds to a forest's or an SVM's time."""
+    forest_size = table, n_classes * min(n_outputs, 2), seconds / n_outputs
     n_rows, n_sparse = table.wide.shape
     n_dense, is_wide = table.numbers.shape[1] + table.codes.shape[1], n_sparse > 1000
     width = n_dense + table.wide.nnz / n_rows + 1
@@ -72,13 +74,13 @@ def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
             {"alpha": loguniform(1e-4, 1e3), "preparation": smooth},
             first=[{"alpha": 1 / 30 if n_sparse else 1 / 0.3}],
         ),
-        "extra trees": _forest(ExtraTreesClassifier(bootstrap=True), table, n_classes, seconds),
+        "extra trees": _forest(ExtraTreesClassifier(bootstrap=True), *forest_size),
         "boosting": _boosting(table, width, n_classes, seconds),
     }
     if is_wide and not n_dense and table.wide.data.min(initial=0) >= 0:
         arms["naive Bayes"] = _naive_bayes(["scaled", "top", "counts"])
     svm_room = 8e8 if seconds > 20 else 0 if is_wide else 4e8  # A short budget cannot wait for it.
-    if n_rows**2 * (width + 200) < svm_room * seconds:
+    if n_rows**2 * (width + 200) * n_outputs < svm_room * seconds:
         # With standardised columns, squared distances are about twice the number of columns.
         spread = table.numbers.shape[1] + 0.5 * table.codes.shape[1] + bool(n_sparse) or 1
         arms["SVM"] = Arm(
@@ -87,7 +89,7 @@ def table_arms(table: Table, n_classes: int, seconds: float) -> dict[str, Arm]:
             first=[{"gamma": 0.7 / spread}],
             swept={"C": [0.5, 3, 20, 150]},
         )
-    arms["random forest"] = _forest(RandomForestClassifier(), table, n_classes, seconds)
+    arms["random forest"] = _forest(RandomForestClassifier(), *forest_size)
     if n_rows * (width + 50) < 4e4 * (seconds - 10) and not is_wide:
         arms["perceptron"] = Arm(
             MLPClassifier(max_iter=100, n_iter_no_change=5, tol=1e-3),

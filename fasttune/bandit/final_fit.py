@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
 
 from fasttune.bandit.budget import Clock
@@ -142,6 +143,8 @@ def quick_selection(data: TrainingRows, seed: int) -> Selection:
         name, kind, learner = "BM25-kNN", "counts", BM25KNNClassifier()
     elif data.columns.is_text:
         name, kind, learner = "naive Bayes", "counts", MultinomialNB(alpha=0.1)
+    elif has_many_classes and y.ndim == 2:
+        name, kind, learner = "ridge classifier", "dense", RidgeClassifier()
     elif has_many_classes:
         name, kind, learner = "nearest mean", "dense", NearestMean()
     else:

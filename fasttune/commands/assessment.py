@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 
 from fasttune.commands.baselines import MAJORITY, in_sentence
-from fasttune.commands.confidence import Predictions, label_rows
+from fasttune.commands.confidence import Predictions, is_multilabel, label_rows
 from fasttune.commands.examples import Examples
 from fasttune.commands.importance import permutation_importance
 from fasttune.commands.model import Classifier
 from fasttune.commands.stopwatch import timed_step, wait_for
-from fasttune.metrics.indicators import count_scores
 from fasttune.metrics.intervals import (
     FOR_ONE_CLASS,
     Answers,
@@ -23,6 +22,7 @@ from fasttune.metrics.intervals import (
     clearly_ahead,
     estimate,
     needs_probabilities,
+    score_sets,
     scoring_names,
 )
 from fasttune.metrics.scores import score_recorded
@@ -143,6 +143,8 @@ class HeldOut:
         """The score of each of several runs through these rows."""
         truth, classes = self.examples.labels[rows], np.arange(self.n_classes)
         winners, shares = answers.labels.reshape(-1, *truth.shape), answers.probabilities
+        if truth.ndim == 2:
+            return np.array([score_sets(self.scoring, given, truth) for given in winners])
         shares = None if shares is None else shares.reshape(*winners.shape, -1)
         if self.every_class and len(np.unique(truth)) < self.n_classes:
             return np.full(len(winners), np.nan)
@@ -197,10 +199,7 @@ class HeldOut:
     def _overall(self) -> dict[str, float]:
         """What one score cannot tell about sets of labels."""
         names = "precision_micro", "recall_micro", "f1_micro", "f1_macro", "accuracy"
-        found = {
-            name: float(s[0])
-            for name, s in count_scores(names, self.truth, [self.predicted], 1).items()
-        }
+        found = {name: score_sets(name, self.predicted, self.truth) for name in names}
         sizes = {"labels_a_row": self.truth, "predicted_a_row": self.predicted}
         return found | {name: float(sets.sum(axis=1).mean()) for name, sets in sizes.items()}
 
@@ -330,7 +329,8 @@ def _members(model: Any) -> pd.DataFrame:
     """The learners that predict, the heaviest first."""
     if not hasattr(model, "model_"):
         settings = model.get_params().items()
-        shown = {name: value for name, value in settings if value is not None and name != "n_jobs"}
+        idle = {"n_jobs"} if is_multilabel(model) else {"n_jobs", "threshold"}
+        shown = {name: value for name, value in settings if value is not None and name not in idle}
         rows = [("BM25-kNN", shown, 1.0)]
     elif hasattr(model, "members_"):
         rows = model.members_.to_numpy().tolist()

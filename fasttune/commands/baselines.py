@@ -80,7 +80,7 @@ def linear(
 
     None where it would outlast the search, whose time grows with the rows and not the classes.
     """
-    n_classes = np.count_nonzero(class_sizes(labels, 0))
+    n_classes = int(np.count_nonzero(class_sizes(labels, 0)))
     visits = counts.nnz * n_classes
     if visits > 2 * _VISITS and n_classes > len(labels) / 2_000:
         return None

@@ -110,7 +110,7 @@ class TrainingRun:
     def calibrate(self, rows: np.ndarray, found: Predictions, predicted: np.ndarray) -> None:
         """Learn confidence from out-of-fold predictions, and their class numbers, for `rows`."""
         right, vague = are_right(predicted, self.examples.labels[rows]), None
-        n_classes = np.count_nonzero(self.examples.sizes(self.plan.train))
+        n_classes = int(np.count_nonzero(self.examples.sizes(self.plan.train)))
         self.calibration = Calibration(weights=fit_weights(found, right))
         if self._class_words and self.examples.columns.is_text:
             texts, common, _ = self._class_words

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from sklearn import config_context
 from sklearn.metrics import get_scorer_names
 
-from fasttune.metrics.indicators import COUNTED_SCORES
+from fasttune.metrics.indicators import COUNTED_SCORES, count_scores
 from fasttune.metrics.scores import score_recorded
 
 FOR_ONE_CLASS = ("f1", "precision", "recall", "jaccard")
@@ -81,6 +81,16 @@ def clearly_ahead(first: Estimate, second: Estimate) -> bool:
     return bool(first.score - second.score > _margin(first.replicates - second.replicates))
 
 
+def score_sets(scoring: str, given: np.ndarray, truth: np.ndarray) -> float:
+    """One of `COUNTED_SCORES`, over the labels that some row has or was given.
+
+    Any other would count as 0 in a macro average, so that a few rows could never score well.
+    """
+    occurs = (given | truth).any(axis=0)
+    occurs[0] |= not occurs.any()
+    return float(count_scores([scoring], truth[:, occurs], [given[:, occurs]], 1)[scoring][0])
+
+
 def _margin(replicates: np.ndarray) -> float:
     n = len(replicates)
     return float(stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * replicates.var()))
@@ -90,6 +100,8 @@ def _score(
     scoring: str, classes: np.ndarray, answers: Answers, truth: np.ndarray, rows: np.ndarray
 ) -> float:
     """The score on some rows, or NaN where they leave it undefined."""
+    if truth.ndim == 2:
+        return score_sets(scoring, answers.labels[rows], truth[rows])
     own = [None if part is None else [part[rows]] for part in answers]
     with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         try:
