@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fasttune.experiments.talk import comparison, ours
 from fasttune.experiments.talk.datasets import Holdout
 from fasttune.experiments.talk.isolation import isolated
-from fasttune.files.arff import read_arff
+from fasttune.files.reading import read_table
 
 SMALL = ["diabetes", "glass", "ionosphere", "soybean", "breast-cancer", "vote"]
 
@@ -28,7 +28,7 @@ def tables(folder):
         frame = pd.read_parquet(path)
         yield path.stem, frame.drop(columns="class"), frame["class"]
     for name in SMALL:
-        frame = read_arff(folder / "j48" / f"{name}.arff")
+        frame = read_table(folder / "j48" / f"{name}.arff").frame
         yield name, frame.iloc[:, :-1], frame.iloc[:, -1]
     # No table here is large, free of noise and has rare classes, so a tree's answers make one.
     frame = pd.read_parquet(folder / "tables/adult.parquet")

@@ -52,18 +52,8 @@ class Attribute(NamedTuple):
     date_format: str = "ISO8601"
 
 
-def read_arff(path: AnyPath, encoding: str | None = None) -> pd.DataFrame:
-    """Read an ARFF file. Nominal attributes become categories in their declared order.
-
-    A wide sparse file has no quick form as a DataFrame: `read_arff_table` gives its matrix.
-    """
-    table = read_arff_table(path, encoding)
-    if table.sparse is not None:
-        raise ValueError(f"{path} is wide and sparse: read it with read_arff_table")
-    return table.frame.reset_index(drop=True)
-
-
-def read_arff_table(path: AnyPath, encoding: str | None = None) -> Cells:
+def read_arff(path: AnyPath, encoding: str | None = None) -> Cells:
+    """Nominal attributes become categories in their declared order."""
     with naming(path), as_text_stream(open_bytes(path), encoding) as stream:
         return next(arff_batches(stream, None))
 

@@ -13,9 +13,10 @@ import numpy as np
 from sklearn.utils import Bunch
 
 TEXT_DATASETS = ("bbc", "ag-news", "news-popularity")
+# In the order of the talk's table.
 TALK_DATASETS = (
-    "car", "dexter", "dorothea", "german-credit", "kr-vs-kp",
-    "secom", "semeion", "shuttle", "waveform", "yeast",
+    "car", "yeast", "kr-vs-kp", "semeion", "shuttle",
+    "dexter", "waveform", "secom", "dorothea", "german-credit",
 )  # fmt: skip
 DATASETS = TEXT_DATASETS + TALK_DATASETS
 
@@ -132,10 +133,10 @@ def _load_split(name: str, download: bool) -> Bunch:
     import pandas as pd
     from scipy.sparse import vstack
 
-    from fasttune.files.arff import read_arff_table
+    from fasttune.files.arff import read_arff
 
     train, test = (
-        read_arff_table(_fetch(f"autoweka/{_letters(name)}_{part}.arff", download))
+        read_arff(_fetch(f"autoweka/{_letters(name)}_{part}.arff", download))
         for part in ("train", "test")
     )
     data = pd.concat([train.frame, test.frame], ignore_index=True)

@@ -12,7 +12,8 @@ from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath, check_archive
 from fasttune.persistence.estimators import build
 from fasttune.persistence.manifest import Unreadable, first_line, make_manifest, read_manifest
-from fasttune.persistence.migrations import from_format_1
+from fasttune.persistence.migrations.format_1 import from_format_1
+from fasttune.persistence.records import Record
 from fasttune.persistence.values import ARRAYS, CannotSave, Writer, read_value
 
 FILE_NAME = "model.fasttune"  # In the folder that a command writes.
@@ -58,7 +59,7 @@ def load_model(path: AnyPath) -> Any:
             check_archive(archive)
             read = partial(read_value, archive, saved_with=manifest["libraries"]["scikit-learn"])
             model = read("model.json")
-            if manifest["version"] == 1:
+            if manifest["version"] == 1 and isinstance(model, Record):  # Else it is scikit-learn's.
                 from_format_1(model, {n: read(f"extras/{n}.json") for n in manifest["extras"]})
             model = build(model)
             _check_fitted(model)

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fasttune import C45Classifier
 from fasttune.c45.rows import rows_at_root
 from fasttune.c45.tree import check_tree
-from fasttune.files.arff import read_arff
+from fasttune.files.reading import read_table
 
 J48_DATA = """breast-cancer contact-lenses credit-g diabetes glass ionosphere iris labor
 segment-challenge soybean unbalanced vote weather.nominal weather.numeric"""
@@ -55,7 +55,7 @@ def test_grows_the_tree_of_j48(shared, name):
         rounded = re.sub(r"(?<=[=>] )-?\d+\.\d{7,}", lambda m: str(round(float(m[0]), 6)), text)
         return rounded.strip().splitlines()
 
-    frame = read_arff(shared / "j48" / f"{name}.arff")
+    frame = read_table(shared / "j48" / f"{name}.arff").frame
     labels = frame.iloc[:, -1].cat
     # J48 gives a tie to the class declared first.
     model = C45Classifier().fit(frame.iloc[:, :-1], labels.codes)

@@ -13,6 +13,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from command_line import assert_refused, fasttune, save_csv, tickets, tune
+from trap import Trap
 
 from fasttune.commands.paths import FILES
 
@@ -191,14 +192,6 @@ def test_formulas_and_markup_stay_text(tmp_path):
     assert {cell.data_type for cell in cells if str(cell.value)[0] == "="} == {"s"}
 
 
-class Touches:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return Path.touch, (self.path,)
-
-
 def test_a_bad_model_is_refused(clean, tmp_path):
     good, data = clean[0] / "model.fasttune", clean[0] / "tickets.csv"
     with zipfile.ZipFile(good) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
@@ -208,7 +201,7 @@ def test_a_bad_model_is_refused(clean, tmp_path):
                 content = json.dumps(json.loads(content) | {"version": 99})
             new.writestr(name, content)
     (tmp_path / "short").write_bytes(good.read_bytes()[:-99])
-    (tmp_path / "object").write_bytes(pickle.dumps(Touches(tmp_path / "ran")))
+    (tmp_path / "object").write_bytes(pickle.dumps(Trap(tmp_path / "ran")))
     causes = {
         "newer": "format 99",
         "short": "cut off",

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 from tables_read import lines
 
-from fasttune.files.arff import read_arff
 from fasttune.files.reading import read_batches, read_table
 from fasttune.options import on_command_line
 from fasttune.tables.columns import Columns
@@ -73,8 +72,9 @@ def test_public_files(shared):
     pd.testing.assert_frame_equal(
         plain.select_dtypes("number"), expected.astype(float).set_axis(plain.index)
     )
-    assert read_arff(shared / "formats/sick.arff").shape == (3772, 30)
-    assert read_arff(shared / "formats/scipy-dates.arff").iloc[0, 0] == pd.Timestamp("1999")
+    assert read_table(shared / "formats/sick.arff").shape == (3772, 30)
+    dates = read_table(shared / "formats/scipy-dates.arff").frame
+    assert dates.iloc[0, 0] == pd.Timestamp("1999")
     assert len(read_table(shared / "formats/News_Final_sample500.csv")) == 500
 
 

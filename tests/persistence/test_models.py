@@ -25,6 +25,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from trap import Trap
 
 from fasttune import (
     BM25KNNClassifier,
@@ -292,14 +293,6 @@ def test_format_1_opens_whole():
     assert search.cv_results_["rank_test_score"].tolist() == [1, 2]
     assert search.predict(TABLE).tolist() == CLASSES.tolist()
     assert search.score(TABLE, CLASSES) == 1
-
-
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return Path.touch, (self.path,)
 
 
 def test_a_pickle_is_refused_and_not_run(path, knn):

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fasttune.persistence.estimators import build
-from fasttune.persistence.migrations.columns import migrate
+from fasttune.persistence.migrations.format_1 import from_format_1
 from fasttune.persistence.records import Record
 from fasttune.tables.cells import Cells
 
@@ -21,7 +21,7 @@ def test_the_commands_reading_joins_the_blends():
     inner = [Record("column", dict(zip(keys, (r[0], *r[3:]), strict=True))) for r in described]
     stored = {"layout": "named", "width": 5, "columns": inner, "vocabulary": ["new", "york"]}
     record = Record("columns", stored)
-    migrate(record, {"schema": {"columns": schema, "joined": False, "sparse_names": []}})
+    from_format_1(record, {"schema": {"columns": schema, "joined": False, "sparse_names": []}})
     rows = {"size": "1.250", "day": "01/02/2024", "garage": "None", "town": ["New York", "York"]}
     table = build(record).encode(Cells(pd.DataFrame(rows), separator=","))
     assert table.numbers[0, [0, 2]].tolist() == [1250, 2]  # the size and the month
