@@ -1,6 +1,8 @@
 """Tables as LaTeX, and tables and figures as plain rows for CSV."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,22 +27,36 @@ _LATEX = str.maketrans(
     | {character: f"\\{command}{{}}" for character, command in _COMMANDS.items()}
     | {character: f"$\\{symbol}$" for character, symbol in _SYMBOLS.items()}
     # After the end of a row, [ and * would be read as its options.
-    | {"[": "{[}", "*": "{*}", "−": "$-$", "\n": " ", "\r": " "}
+    | {"[": "{[}", "*": "{*}", "−": "$-$"}
+    | dict.fromkeys(map(chr, [*range(32), 127]), " ")
 )
 
 
 def as_latex(table: pd.DataFrame) -> str:
     """A `tabular` with the rules of booktabs, in which all text stays text."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, float):
-            return "" if np.isnan(value) else f"{value:.10g}"
-        return "" if value is None else str(value).translate(_LATEX)
-
-    index, columns = ([name and text(name) for name in axis.names] for axis in table.axes)
-    styler = table.rename_axis(index=index, columns=columns).style.format(text)
-    styler.format_index(text, axis="index").format_index(text, axis="columns")
+    index, columns = ([name and _latex(name) for name in axis.names] for axis in table.axes)
+    styler = table.rename_axis(index=index, columns=columns).style
+    styler.format({name: partial(_latex, decimals=_decimals(c)) for name, c in table.items()})
+    styler.format_index(_latex, axis="index").format_index(_latex, axis="columns")
     return styler.to_latex(hrules=True, multirow_align="naive", multicol_align="c")
+
+
+def _decimals(cells: Iterable[Any]) -> int:
+    """The most that any of a column's numbers needs, so that their points line up."""
+    texts = (np.format_float_positional(c, 10) for c in cells if isinstance(c, float))
+    return max((len(text.partition(".")[2]) for text in texts), default=0)
+
+
+def _latex(value: Any, decimals: int | None = None) -> str:
+    if isinstance(value, float):
+        spec = "z.10g" if decimals is None else f"z.{decimals}f"
+        return "" if np.isnan(value) else format(value, spec).replace("-", "$-$")
+    # Two hyphens, or two quotes, would be drawn as one sign.
+    return (
+        ""
+        if value is None
+        else re.sub(r"(?<=[-'`,!?])(?=[-'`,])", "{}", str(value).translate(_LATEX))
+    )
 
 
 def flat(table: pd.DataFrame) -> pd.DataFrame:

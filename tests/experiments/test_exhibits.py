@@ -40,13 +40,20 @@ def test_latex_has_the_rules_of_booktabs_and_escapes_all_text():
     ]
 
 
+def test_latex_lines_up_the_points_and_joins_no_signs():
+    latex = as_latex(pd.DataFrame({"a--b\0": [11.9, -10.25, 3.0]}, ["?`", "x", "y"]))
+    assert [line.removesuffix(r" \\") for line in latex.splitlines() if "&" in line] == [
+        " & a-{}-b ", "?{}` & 11.90", "x & $-$10.25", "y & 3.00",
+    ]  # fmt: skip
+
+
 def test_a_table_is_saved_flat_and_holds_no_formula(tmp_path):
     columns = pd.MultiIndex.from_product([["ours"], ["SU"]])
     table = pd.DataFrame([[-1.5]], pd.Index(["=1+1"], name="corpus"), columns)
     exhibits.show_table(table, "t", tmp_path)
     saved = pd.read_csv(tmp_path / "figures/t.csv")
     assert saved.to_dict("list") == {"corpus": ["'=1+1"], "ours / SU": [-1.5]}
-    assert "=1+1 & -1.5" in (tmp_path / "figures/t.tex").read_text()
+    assert "=1+1 & $-$1.5" in (tmp_path / "figures/t.tex").read_text()
 
 
 def test_a_figure_is_saved_the_same_each_time_with_its_numbers(tmp_path):
