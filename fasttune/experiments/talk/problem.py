@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import inf
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from sklearn import config_context
@@ -171,23 +171,29 @@ class TwentyLearners(Problem):
         return X, y, X_scored, y_scored
 
 
+_RETRY_SECONDS = 0.001
+
+
 class _OutOfTime(BaseException):
     """Not an `Exception`, so that no learner catches it."""
 
 
 @contextmanager
 def _stopped_after(cpu_seconds: float) -> Iterator[None]:
-    """A limit needs the main thread, and acts as soon as native code returns to Python."""
+    """A limit needs the main thread, and acts as soon as the learner's own Python code runs."""
     if cpu_seconds == inf:
         yield
         return
 
-    def stop(*_: object) -> NoReturn:
-        raise _OutOfTime
+    def stop(_: int, frame: Any) -> None:
+        # Other code, such as threadpoolctl's, may just have taken a lock that it would then keep.
+        if frame.f_globals.get("__name__", "").startswith(("sklearn.", "scipy.", "numpy.")):
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            raise _OutOfTime
 
     signal.signal(signal.SIGPROF, stop)
     try:
-        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds, _RETRY_SECONDS)
         yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
