@@ -24,3 +24,9 @@ def listing(values: Iterable[object], most: int = 20) -> str:
     values = list(values)
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(quoted, values[:most])) + more
+
+
+def listed(items: Iterable[object]) -> str:
+    """Such as "a, b and c"."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 from joblib import effective_n_jobs
-from scipy import stats
 
 from fasttune.experiments import DEFAULT_OUT
+from fasttune.experiments.intervals import mean_interval
 from fasttune.experiments.runner import reproduce
 
 
@@ -67,14 +67,10 @@ def gather(notebooks: Iterable[str | Path], table: str, over: str = "seed") -> p
     every = pd.concat(parts).dropna(subset="value")
     keys = [name for name in dict.fromkeys([*differing, *every]) if name not in (over, "value")]
     groups = every.groupby(keys, sort=False, dropna=False)["value"]
-    mean, margin = groups.mean(), margins(groups)
-    columns = {"runs": groups.size(), "mean": mean, "low": mean - margin, "high": mean + margin}
-    return pd.DataFrame(columns).reset_index()
-
-
-def margins(groups: Any) -> pd.Series:
-    """For grouped independent values, half the width of each mean's 95% interval (Student's t)."""
-    return groups.sem() * stats.t.ppf(0.975, groups.size() - 1)
+    mean, low, high = mean_interval(groups)
+    return pd.DataFrame(
+        {"runs": groups.size(), "mean": mean, "low": low, "high": high}
+    ).reset_index()
 
 
 def _read(notebook: Path, table: str) -> tuple[dict[str, Any], pd.DataFrame]:

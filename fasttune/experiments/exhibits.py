@@ -6,7 +6,6 @@ of both as CSV.
 
 import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from string.templatelib import Interpolation, Template, convert
 
@@ -17,18 +16,13 @@ from matplotlib.figure import Figure
 
 from fasttune.experiments.exporting import as_latex, flat, plotted_numbers
 from fasttune.files.writing import write_table
+from fasttune.wording import listed as listed  # Notebooks use it with `say`.
 
 
 def say(*sentences: str | Template) -> None:
     """Show a paragraph of Markdown. The values in a t-string stay plain text."""
     text = " ".join(map(_markdown, sentences)).strip()
     display({"text/markdown": text, "text/plain": text}, raw=True)
-
-
-def listed(items: Iterable[object]) -> str:
-    """Such as "a, b and c"."""
-    *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _markdown(part: str | Template | Interpolation) -> str:
@@ -43,17 +37,15 @@ def _markdown(part: str | Template | Interpolation) -> str:
     return str(part)
 
 
-def show_figure(
-    figure: Figure, name: str, out: str | Path | None, numbers: pd.DataFrame | None = None
-) -> None:
-    """Show and save the figure. Its `numbers` are by default read from what it draws."""
+def show_figure(figure: Figure, name: str, out: str | Path | None) -> None:
+    """Show the figure, and save it with the numbers that it draws."""
     if out is not None:
         folder = _folder(out)
         figure.savefig(folder / f"{name}.png", metadata={"Software": None})
         figure.set_layout_engine("none")  # The layout is settled, and is dear to work out again.
         with plt.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default, Type 3.
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-        numbers = plotted_numbers(figure) if numbers is None else flat(numbers)
+        numbers = plotted_numbers(figure)
         if len(numbers) and not (folder / f"{name}.tex").exists():  # A table keeps its own name.
             write_table(numbers, folder / f"{name}.csv")
     plt.show()

@@ -13,7 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fasttune.experiments import DEFAULT_OUT, NOTEBOOKS, PROFILES, PROJECT
+from fasttune.experiments import DEFAULT_OUT, NOTEBOOKS, PROJECT
+from fasttune.experiments.parameters import check_profile
 
 
 def find_notebooks(names: Sequence[str] = ()) -> list[Path]:
@@ -62,8 +63,7 @@ def reproduce(
 
     Each notebook gets those of the `parameters` that it has. Running again resumes.
     """
-    if profile not in PROFILES:
-        raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
+    check_profile(profile)
     out = Path(out).resolve()
     if out == PROJECT.resolve():
         raise ValueError("That folder holds the original notebooks. Choose another for the output.")

@@ -26,6 +26,7 @@ from fasttune.cluster import on_cluster
 from fasttune.experiments import PROJECT, RESULTS
 from fasttune.files.atomic import atomic_path
 from fasttune.progress import progress_bar
+from fasttune.wording import listed
 
 type Case = Mapping[str, Any]
 RUN = ["machine", "digest"]
@@ -246,6 +247,6 @@ def _in_order(run: pd.DataFrame, cases: list[str]) -> pd.DataFrame:
 
 def _describe(rows: pd.DataFrame) -> str:
     machines, commits, versions = (
-        " and ".join(rows[name].unique()) for name in ("machine", "commit", "versions")
+        listed(rows[name].unique()) for name in ("machine", "commit", "versions")
     )
     return f"Measured on {machines}, at {commits}, with {versions}."

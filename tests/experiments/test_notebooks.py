@@ -5,6 +5,7 @@ A notebook's metadata holds its parameters for these tests: see `runner.settings
 
 import asyncio
 import json
+import math
 import os
 import random
 import re
@@ -158,6 +159,37 @@ def test_a_corpus_of_ones_own_leaves_latex_pdf_and_csv(run, kernel, tmp_path):
     assert pd.read_csv(tmp_path / "figures/table-08.csv")["corpus"].str.startswith("'=my").all()
     drawn = pd.read_csv(tmp_path / "figures/figure-03.csv")
     assert drawn.loc[drawn["panel"].str.endswith("measured here"), "x"].max() == 90
+
+
+LAST_ARM = """
+class Last:
+    def choose(self, arms, left, rng):
+        with open(__file__ + ".asked", "w"):
+            return len(arms) - 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "table"),
+    [
+        ("talk-experiments", {"budget": 0.3, "slices": 7, "max_risk": 1}, "talk-table-validation"),
+        ("todays-tools", {"budget": 6, "studies": ["ours-short"]}, "tools-test-errors"),
+        ("twenty-learners", {"budget": 0.3}, "twenty-validation"),
+    ],
+)
+def test_a_table_and_a_policy_of_ones_own_join_in(run, kernel, tmp_path, name, given, table):
+    x = pd.Series([math.sin(row) for row in range(90)])
+    rows = pd.DataFrame({"side": x.gt(0).map({True: "up", False: "down"}), "x": x})
+    rows.to_csv(kernel.folder / "a_$1$.csv", index=False)
+    (kernel.folder / "mine.py").write_text(LAST_ARM)
+    (asked := kernel.folder / "mine.py.asked").unlink(missing_ok=True)
+    own = {"tables": "a_$1$.csv", "label": "side", "policy": "mine:Last", "seeds": 1}
+    executed = run(find_notebooks([name])[0], own | given)
+    errors = pd.read_csv(tmp_path / f"figures/{table}.csv", index_col=0).stack()
+    (error,) = (value for key, value in errors.items() if set(key) == {"mine:Last", "a_$1$.csv"})
+    assert asked.exists() or name == "todays-tools"  # Its time may end with the first pulls.
+    assert error < (6 if name == "todays-tools" else 33)  # Of 18 test rows, or in percent.
+    assert '"stderr"' not in executed.read_text(encoding="utf-8")
 
 
 def test_saving_in_jupyterlab_keeps_the_kernels_metadata(tmp_path):

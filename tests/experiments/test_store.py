@@ -1,6 +1,6 @@
 import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -102,16 +102,39 @@ def test_stored_rows_are_used_only_when_they_cover_every_case(square, study, tmp
     assert square.calls == [1, 2, 1, 3, 2]
 
 
-def test_writers_side_by_side_lose_and_repeat_no_rows(study, tmp_path, monkeypatch):
-    def slow_read(*arguments, read=store.read_rows, **options):
-        rows = read(*arguments, **options)
-        time.sleep(0.01)  # Gives another writer the time to come between reading and writing.
-        return rows
+WRITER = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from fasttune.experiments import store
 
-    monkeypatch.setattr(store, "read_rows", slow_read)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda x: Store(True, tmp_path).rows(study, cases(9, x, x + 4)), range(4)))
-    assert sorted(pd.read_csv(tmp_path / "data/results/a.csv")["x"]) == sorted([*range(8), 9] * 2)
+def slow_read(*arguments, read=store.read_rows, **options):
+    rows = read(*arguments, **options)
+    time.sleep(0.02)  # Gives another writer the time to come between reading and writing.
+    return rows
+
+def write(x):
+    study = store.Study("a.csv", lambda x: [{"value": -x}], list)
+    store.Store(True, sys.argv[1]).rows(study, [{"x": 9}, {"x": x}, {"x": x + 4}])
+
+store.read_rows, first = slow_read, int(sys.argv[2])
+print("ready", flush=True)
+sys.stdin.read()
+list(ThreadPoolExecutor(2).map(write, [first, first + 1]))
+"""
+
+
+def test_writers_side_by_side_lose_and_repeat_no_rows(tmp_path):
+    """Two processes, as two runs of papermill are, with two threads each."""
+    script = [sys.executable, "-c", WRITER, tmp_path]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        writers = [stack.enter_context(subprocess.Popen([*script, x], **pipes)) for x in "02"]
+        for writer in writers:
+            assert writer.stdout.readline() == "ready\n"
+        for writer in writers:
+            writer.stdin.close()
+        assert [writer.wait() for writer in writers] == [0, 0]
+    assert sorted(pd.read_csv(tmp_path / "data/results/a.csv")["x"]) == [*range(8), 9]
 
 
 def test_a_path_counts_by_its_contents(tmp_path):

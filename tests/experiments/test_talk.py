@@ -1,6 +1,5 @@
 """The talk's experiments: records, policies played on them, other tools and the statistics."""
 
-import json
 import time
 from itertools import count
 from math import inf
@@ -11,13 +10,14 @@ import pytest
 from scipy.stats import ttest_rel
 from sklearn.dummy import DummyClassifier
 
+from fasttune import BanditSearchCV
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.policies import RoundRobin
 from fasttune.bandit.racing import TrialFailed
-from fasttune.experiments.runner import reproduce
 from fasttune.experiments.store import Store, Study, case_id
-from fasttune.experiments.talk import comparison, statistics
+from fasttune.experiments.talk import comparison, ours, statistics
 from fasttune.experiments.talk.__main__ import main
+from fasttune.experiments.talk.contests import tiny_twenty
 from fasttune.experiments.talk.datasets import load_holdout
 from fasttune.experiments.talk.own_policy import OwnPolicy
 from fasttune.experiments.talk.problem import SixLearners, TwentyLearners
@@ -114,8 +114,13 @@ def test_every_learner_beats_the_commonest_class(learners):
 
 class Endless(DummyClassifier):
     def fit(self, X, y):
+        """It passes the limit outside the libraries, where a lock could be left taken."""
+        end = time.process_time() + 0.1
+        while time.process_time() < end:
+            pass
+        Endless.was_left_alone = True
         while True:
-            time.process_time()
+            super().fit(X, y)
 
 
 def test_a_fit_is_stopped_at_its_limit_and_charged_no_more():
@@ -124,6 +129,7 @@ def test_a_fit_is_stopped_at_its_limit_and_charged_no_more():
     with pytest.raises(TrialFailed, match="OutOfTime"):
         problem.error({"learner": "endless"}, 0)
     assert problem.seconds == pytest.approx(0.05, abs=0.02)
+    assert Endless.was_left_alone
 
 
 def test_copies_in_a_users_table_stay_on_one_side(table):
@@ -145,18 +151,20 @@ def test_an_edited_policy_is_a_new_case(tmp_path, monkeypatch):
     assert case_id(case) != before
 
 
-def test_a_users_table_and_policy_join_the_experiment(table, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text(GREEDY)
-    given = {"tables": table.name, "label": "side", "policy": "mine:Greedy"}
-    (done,) = reproduce(["twenty-learners"], "quick", "out", given | {"seeds": 1, "budget": 0.5})
-    errors = pd.read_csv("out/figures/twenty-validation.csv", index_col=0)
-    assert list(errors) == [table.name]
-    assert errors.loc["mine:Greedy", table.name] < 30
-    outputs = [
-        o for cell in json.loads(done.read_bytes())["cells"] for o in cell.get("outputs", [])
-    ]
-    assert not [output for output in outputs if output.get("name") == "stderr"]
+def test_a_users_policy_shares_out_the_timed_search(tmp_path, monkeypatch):
+    def untimed(budget, **options):
+        return BanditSearchCV(None, max_trials=12, **options)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(ours, "BanditSearchCV", untimed)
+    (tmp_path / "asked_policy.py").write_text(GREEDY.replace("return max", "raise KeyError  # "))
+    with pytest.raises(KeyError):
+        ours.search(load_holdout("iris"), 0, 1, "default", OwnPolicy.find("asked_policy:Greedy"))
+
+
+def test_the_tiny_run_tells_the_policies_apart():
+    games = tiny_twenty()[-1]
+    assert len({str(sorted(game.seconds.items())) for game in games}) > len(games) / 2
 
 
 def test_more_seeds_than_are_stored_are_measured(monkeypatch, tmp_path, capsys):

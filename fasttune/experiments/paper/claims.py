@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fasttune.experiments.exhibits import listed
 from fasttune.experiments.paper.tables import speed_up, time_reduction
+from fasttune.wording import listed
 
 
 class Claim(NamedTuple):
@@ -55,9 +55,9 @@ GROWS_WITH_GRID = Claim(
 )
 GREATER_WHEN_LONG = Claim(
     "SU is greater on long documents",
-    "mean SU, long ÷ short ≥ 1",
+    "mean SU, long ÷ short ≥ 1.2",
     _long_over_short,
-    (1, np.inf),
+    (1.2, np.inf),  # The paper has 1.4. A ratio just over 1 is within the noise of the timings.
     False,
 )
 BEATS_TWO_STEPS = Claim(

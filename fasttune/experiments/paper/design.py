@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttune.experiments import PROFILES
 from fasttune.experiments.paper import samples
 from fasttune.experiments.paper.samples import Corpus, CorpusFile
+from fasttune.experiments.parameters import check_count, check_profile
 from fasttune.text.tasks import check_sets
 
 KEYS = ["experiment", "documents", "corpus", "x"]  # The columns that name a trial in a table.
@@ -106,16 +106,15 @@ class Design:
     time_limit: float | None = None
 
     def __post_init__(self) -> None:
-        if self.profile not in PROFILES:
-            raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {self.profile!r}.")
+        check_profile(self.profile)
         named = [self.long_documents, self._own("short", self.short_documents)]
         if len(NAMES.keys() & named) < 2:
             raise ValueError(
                 f"long_documents and short_documents are two of {', '.join(NAMES)}, not {named}. "
                 "A file of your own goes in `corpus`."
             )
-        _whole("threads", self.threads)
-        _whole("seed", self.seed, least=0)
+        check_count("threads", self.threads)
+        check_count("seed", self.seed, least=0)
         limit = self.time_limit
         if limit is not None and not (isinstance(limit, int | float) and limit > 0):
             raise ValueError(f"time_limit is a positive number of seconds, not {limit!r}.")
@@ -180,7 +179,7 @@ class Design:
         folds: int = 5,
     ) -> list[PaperTrial]:
         """The size varies, under cross-validation."""
-        folds = _whole("folds", folds, least=2)
+        folds = check_count("folds", folds, least=2)
         return self._by_size("4", sizes, _given(sets(), K, B, T) | {"folds": folds})
 
     def experiment_5(
@@ -193,7 +192,7 @@ class Design:
     ) -> list[PaperTrial]:
         """The size varies, and two-step tuning takes part."""
         grid = _given(_EXPERIMENT_5, K, B, T)
-        first_t = grid["T"][0] if first_t is None else _whole("first_t", first_t)
+        first_t = grid["T"][0] if first_t is None else check_count("first_t", first_t)
         return self._by_size("5", sizes, grid | {"first_t": first_t})
 
     def spanning_grids(self, sizes: Sizes = None, set_sizes: Sizes = None) -> list[PaperTrial]:
@@ -231,11 +230,11 @@ class Design:
         A fifth of a part, or `held_out` documents, must be left over. If none of a corpus's sizes
         fits, its smallest shrinks until it does. `n_seeds` counts the samples within each part.
         """
-        seeds = range(self.seed, self.seed + _whole("n_seeds", self._own("n_seeds", n_seeds)))
-        parts, fitting = _whole("parts", parts, least=2), []
+        seeds = range(self.seed, self.seed + check_count("n_seeds", self._own("n_seeds", n_seeds)))
+        parts, fitting = check_count("parts", parts, least=2), []
         for dataset, own in groupby(trials, lambda trial: trial.case["dataset"]):
             room, every = _length(dataset) // parts, list(own)
-            most = room - (room // 5 if held_out is None else _whole("held_out", held_out))
+            most = room - (room // 5 if held_out is None else check_count("held_out", held_out))
             if most < 8:
                 raise ValueError(
                     f"{parts} parts of {name_of(dataset)} hold {room:,} documents each, which is "
@@ -265,7 +264,7 @@ class Design:
         if unknown := own.keys() - set(used.values()):
             raise ValueError(f"sizes names {', '.join(unknown)}, which takes no part in this run.")
         common = {"folds": 1, "seed": self.seed, "threads": self.threads}
-        common["repeats"] = _whole("repeats", self._own("repeats", self.repeats))
+        common["repeats"] = check_count("repeats", self._own("repeats", self.repeats))
         return [
             PaperTrial(
                 experiment, kind, size, common | case | self._sample(experiment, dataset, size)
@@ -328,10 +327,4 @@ def _listed(name: str, values: Any) -> list:
 
 
 def _several(name: str, values: Any, least: int = 1) -> list[int]:
-    return sorted({_whole(name, value, least) for value in _listed(name, values)})
-
-
-def _whole(name: str, value: Any, least: int = 1) -> int:
-    if type(value) is not int or value < least:
-        raise ValueError(f"{name} takes whole numbers of at least {least}, not {value!r}.")
-    return value
+    return sorted({check_count(name, value, least) for value in _listed(name, values)})

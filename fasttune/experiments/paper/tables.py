@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fasttune.experiments.batch import margins
-from fasttune.experiments.exhibits import listed
+from fasttune.experiments.intervals import margin
 from fasttune.experiments.paper.design import KEYS, PaperTrial, name_of
+from fasttune.wording import listed
 
 _SOURCES = ["Measured here", "Published"]
 
@@ -180,7 +180,7 @@ def advantage(rows: pd.DataFrame, method: str, over: str, by: list[str]) -> pd.D
     for name, column in scores.items():
         leads = paired.assign(lead=100 * (paired[f"{column} own"] - paired[column]))
         by_part = leads.groupby([*by, "part"])["lead"].mean().groupby(by)
-        sides[name] = pd.DataFrame({"lead": by_part.mean(), "±": margins(by_part)})
+        sides[name] = pd.DataFrame({"lead": by_part.mean(), "±": margin(by_part)})
     return pd.concat(sides, axis="columns").round(2)
 
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fasttune.experiments.intervals import mean_interval
 from fasttune.experiments.talk.datasets import Holdout
-from fasttune.experiments.talk.statistics import RUN, by_dataset, last_rows, mean_interval
+from fasttune.experiments.talk.statistics import RUN, by_dataset, last_rows
 
 
 class Finished(NamedTuple):

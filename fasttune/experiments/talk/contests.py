@@ -4,7 +4,7 @@ Each runs in a process of its own, since its clock counts the CPU time of all th
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import count, groupby
 from math import inf
 from pathlib import Path
@@ -107,14 +107,16 @@ def tiny_twenty() -> list[Any]:
     problem = TwentyLearners(load_holdout("iris"), 0, inf, count().__next__)
     middles = [Space(problem.space([name])) for name in problem.arms]
     settings = [space.decode(space.encode({})) for space in middles]
-    made_up = {
-        str(arm): ArmRecord(
-            Progress(t, risk := 1 / (2 + t * arm % 7 + t), risk, None) for t in count()
-        )
-        for arm in (1, 2, 3)
-    }
+    made_up = {str(arm): ArmRecord(_made_up_progress(arm)) for arm in (1, 2, 3)}
     return [
         [(setting, problem.error(setting, 0)) for setting in settings],
         LiveRecord(problem, "ridge").until(20),
         [Rules(30, 30, 1, 0).play(made_up, method) for method in POLICIES.values()],
     ]
+
+
+def _made_up_progress(arm: int) -> Iterator[Progress]:
+    """Risks that fall unevenly, and in another way for each arm, so that the policies part ways."""
+    for seconds in count():
+        risk = 1 / (2 + seconds * arm % 7 + seconds) if seconds else inf
+        yield Progress(seconds, risk, risk, None)

@@ -15,11 +15,6 @@ from fasttune.files.datasets import load_dataset
 from fasttune.tables.splits import Split, stratified_splits
 from fasttune.tables.tokens import count_terms
 
-# In the order of the talk's table.
-TEN = (
-    "car", "yeast", "kr-vs-kp", "semeion", "shuttle",
-    "dexter", "waveform", "secom", "dorothea", "german-credit",
-)  # fmt: skip
 BUNDLED = {
     "iris": datasets.load_iris,
     "wine": datasets.load_wine,

@@ -27,6 +27,7 @@ def isolated[T](function: Callable[..., T], *args: Any, own_core: bool = False) 
         command = [sys.executable, "-m", __name__, str(exchange)]
         # With this process's path, it finds the module of a user's policy.
         variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        variables["PYTHONHASHSEED"] = "0"  # Beside its seed, SMAC3 follows the order of a set.
         done = subprocess.run(command, env=variables, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(

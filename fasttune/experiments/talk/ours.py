@@ -79,10 +79,13 @@ def search(
 
 
 def tiny_search(variant: str) -> tuple[pd.DataFrame, np.ndarray]:
-    """A few trials in place of a time budget, so that they never vary."""
+    """A few trials in place of a time budget, so that they never vary.
+
+    They go past the arms' first settings, since only later trials show a change in a space.
+    """
     data = load_holdout("iris")
     options = _options(variant, data, 0, 1)
-    found = BanditSearchCV(None, max_trials=8, random_state=0, progress=False, **options)
+    found = BanditSearchCV(None, max_trials=14, random_state=0, progress=False, **options)
     history = found.fit(data.X, data.y).history_
     return history[["arm", "params", "score", "folds"]], found.predict(data.X_test)
 

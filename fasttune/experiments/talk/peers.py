@@ -35,16 +35,18 @@ def run_flaml(
     dataset: str | Path, seed: int, budget: float, label: str | None = None
 ) -> pd.DataFrame:
     data = load_holdout(dataset, label)
-    return isolated(_flaml, data, seed, {"time_budget": budget}, own_core=True)
+    return run_rows(*isolated(_flaml, data, seed, {"time_budget": budget}, own_core=True), data)
 
 
-def tiny_flaml() -> pd.DataFrame:
-    rows = isolated(_flaml, load_holdout("iris"), 0, {"max_iter": 3})
-    return rows.drop(columns=["elapsed", "wall"])
+def tiny_flaml() -> list[Any]:
+    """One trial of each of its learners."""
+    limit = {"max_iter": len(FLAML_LEARNERS), "learner_selector": "roundrobin"}
+    trials, _, errors = isolated(_flaml, load_holdout("iris"), 0, limit)
+    return [[trial[1:] for trial in trials], errors]
 
 
-def _flaml(data: Holdout, seed: int, limit: dict[str, Any]) -> pd.DataFrame:
-    """FLAML at its defaults, but for the metric and one thread."""
+def _flaml(data: Holdout, seed: int, limit: dict[str, Any]) -> tuple[list[Finished], float, int]:
+    """FLAML at its defaults, but for the metric and one thread: trials, seconds, test errors."""
     import flaml
 
     automl = flaml.AutoML(
@@ -60,7 +62,7 @@ def _flaml(data: Holdout, seed: int, limit: dict[str, Any]) -> pd.DataFrame:
             for trial in map(json.loads, log.read_text().splitlines())
             if "learner" in trial
         ]
-    return run_rows(trials, wall, data.errors(automl.predict(data.X_test)), data)
+    return trials, wall, data.errors(automl.predict(data.X_test))
 
 
 class Coordinates:
@@ -101,13 +103,15 @@ def run_tuner(
 
 
 def tiny_tuner(tool: str) -> list[Scored]:
+    """One fit of each learner, and then the tool's first trials on the two quickest."""
     return isolated(_first_trials, tool)
 
 
 def _first_trials(tool: str) -> list[Scored]:
     problem = SixLearners(load_holdout("iris"), 0)
-    problem.arms = {name: problem.arms[name] for name in ("kNN", "SVM")}  # the quickest
-    return [scored for scored in islice(TUNERS[tool][1](problem), 12) if scored]
+    fits = [(first, problem.error(first, 0)) for first in problem.first_settings(problem.arms)]
+    problem.arms = {name: problem.arms[name] for name in ("kNN", "SVM")}
+    return [*fits, *filter(None, islice(TUNERS[tool][1](problem), 12))]
 
 
 def _search(data: Holdout, seed: int, budget: float, tool: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The figures of the bandit's notebooks, from tidy tables."""
 
+from collections.abc import Sequence
 from math import ceil
 from typing import Any
 
@@ -10,10 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FormatStrFormatter, NullLocator
 
+from fasttune.experiments.talk.recording import JOINT_SEARCHES
+from fasttune.experiments.talk.replay import ORACLE
 from fasttune.report.theme import COLORS, one_legend, palette
 
+_THE_POLICY = "the panel's policy"
 # There are more methods than colours, so a family shares one. Orange is the baseline.
 _STYLES = {
+    _THE_POLICY: ("blue", "-"),
     "UCB1": ("blue", "--"),
     "UCB1 E(Q)": ("blue", "-"),
     "Softmax": ("purple", "--"),
@@ -22,7 +27,7 @@ _STYLES = {
     "0.6-greedy": ("sky", ":"),
     "round-robin": ("grey", "-"),
     "MaxUCB": ("red", "-"),
-    "Rising Bandits": ("brown", "-"),
+    "Rising Bandits": ("grey", ":"),
     "random search": ("orange", ":"),
     "joint SMAC": ("orange", "-"),
     "oracle": ("green", "-"),
@@ -40,26 +45,22 @@ def style(method: str) -> dict[str, Any]:
     return {"color": COLORS[color] if color else "black", "linestyle": line, "label": method}
 
 
-def error_curves(curves: pd.DataFrame, budget: float, title: str) -> Figure:
-    """Validation and test error over time on one data set."""
-    figure, axes = plt.subplots(1, 2, figsize=(10, 3.9), sharex=True)
-    for ax, value in zip(axes, ("validation", "test"), strict=True):
-        _draw_curves(ax, curves, value, budget)
-        ax.set(xlabel="CPU time (s)", ylabel=f"{value} error (%)")
-    figure.suptitle(title, parse_math=False)
-    one_legend(figure, loc="outside right center")
-    return figure
+def error_curves(
+    curves: pd.DataFrame, budget: float, title: str, value: str = "validation"
+) -> Figure:
+    """One data set's error over time. Policies often coincide, so each has a panel of its own."""
+    is_baseline = curves["method"].isin([*JOINT_SEARCHES, ORACLE])
+    panels = {
+        policy: pd.concat([curves[is_baseline], own.assign(method=_THE_POLICY)])
+        for policy, own in curves[~is_baseline].groupby("method", sort=False)
+    }
+    return _curve_panels(panels, value, budget, f"CPU time on {title} (s)")
 
 
 def validation_curves(curves: pd.DataFrame, budget: float, clock: str = "wall") -> Figure:
     """A panel for each data set."""
-    figure, panels = _panels(curves["dataset"], height=2.4, sharex=True)
-    for dataset, ax in panels.items():
-        _draw_curves(ax, curves[curves["dataset"] == dataset], "validation", budget)
-    figure.supxlabel(f"{clock} time (s)", fontsize="medium")
-    figure.supylabel("best validation error so far (%)", fontsize="medium")
-    one_legend(figure, loc="outside upper center", ncols=6)
-    return figure
+    panels = dict(iter(curves.groupby("dataset", sort=False)))
+    return _curve_panels(panels, "validation", budget, f"{clock} time (s)")
 
 
 def mean_ranks(ranks: dict[str, pd.DataFrame]) -> Figure:
@@ -96,7 +97,7 @@ def differences(tests: dict[str, pd.DataFrame]) -> Figure:
 
 def time_shares(time: pd.DataFrame, best_arms: pd.Series) -> Figure:
     """A panel for each data set, and in it a bar for each method, divided among the learners."""
-    figure, panels = _panels(time["dataset"], height=2.9, sharex=True, sharey=True)
+    figure, panels = _panels(time["dataset"].unique(), height=2.9, sharex=True, sharey=True)
     colors, methods = palette(sorted(time["learner"], key=str.lower)), time["method"].unique()
     for dataset, ax in panels.items():
         own = time[time["dataset"] == dataset]
@@ -133,6 +134,16 @@ def ratio_dots(ratios: pd.DataFrame, label: str) -> Figure:
     return figure
 
 
+def _curve_panels(curves: dict[str, pd.DataFrame], value: str, budget: float, label: str) -> Figure:
+    figure, panels = _panels(list(curves), height=2.4, sharex=True)
+    for name, ax in panels.items():
+        _draw_curves(ax, curves[name], value, budget)
+    figure.supxlabel(label, fontsize="medium", parse_math=False)
+    figure.supylabel(f"{value} error of the best model so far (%)", fontsize="medium")
+    one_legend(figure, loc="outside upper center", ncols=6)
+    return figure
+
+
 def _draw_curves(ax: Axes, curves: pd.DataFrame, value: str, budget: float) -> None:
     """Each method's mean over seeds, from when every seed has a value."""
     times = np.geomspace(budget / 200, budget, 300)
@@ -155,9 +166,8 @@ def _draw_curves(ax: Axes, curves: pd.DataFrame, value: str, budget: float) -> N
     ax.xaxis.set_minor_locator(NullLocator())
 
 
-def _panels(datasets: pd.Series, height: float, **shared: Any) -> tuple[Figure, dict[str, Axes]]:
-    names = datasets.unique()
-    columns = min(len(names), 5)
+def _panels(names: Sequence[str], height: float, **shared: Any) -> tuple[Figure, dict[str, Axes]]:
+    columns = 3 if len(names) in (6, 9) else min(len(names), 5)
     rows = ceil(len(names) / columns)
     size = max(8, 1.5 + 2.1 * columns), 0.8 + height * rows
     figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, **shared)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t, wilcoxon
+from scipy.stats import wilcoxon
 
-from fasttune.experiments.exhibits import listed
+from fasttune.experiments.intervals import mean_interval
+from fasttune.wording import listed
 
 ALPHA = 0.05
 RUN = ["dataset", "seed"]
@@ -45,12 +46,6 @@ def holm(p_values: Iterable[float]) -> np.ndarray:
     adjusted = np.empty_like(p)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return adjusted.clip(max=1)
-
-
-def mean_interval(values: pd.Series) -> tuple[float, float, float]:
-    """The mean and the ends of its 95% t interval, which a single value does not have."""
-    half = t.ppf(1 - ALPHA / 2, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
-    return values.mean(), values.mean() - half, values.mean() + half
 
 
 def paired_tests(table: pd.DataFrame, pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:

@@ -11,17 +11,14 @@ import pandas as pd
 from joblib import parallel_config
 
 from fasttune.experiments import PROFILES
+from fasttune.experiments.parameters import check_count, check_profile
 from fasttune.experiments.store import Case, Store, Study
 from fasttune.experiments.talk.contests import play_twenty, record_six, tiny_six, tiny_twenty
-from fasttune.experiments.talk.datasets import BUNDLED, TEN, load_holdout
+from fasttune.experiments.talk.datasets import BUNDLED, load_holdout
 from fasttune.experiments.talk.ours import SIX, WITHOUT, run_ours, tiny_search
 from fasttune.experiments.talk.own_policy import OwnPolicy
 from fasttune.experiments.talk.peers import TUNERS, run_flaml, run_tuner, tiny_flaml, tiny_tuner
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if type(value) is not int or value < least:
-        raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+from fasttune.files.datasets import TALK_DATASETS
 
 
 def _check_names(parameter: str, names: Any, known: Sequence[str]) -> None:
@@ -42,7 +39,7 @@ class Protocol:
     label: str | None = None  # the column of classes in those tables
 
     def __post_init__(self) -> None:
-        check_count("seeds", self.seeds, least=1)
+        check_count("seeds", self.seeds)
         if type(self.budget) not in (int, float) or not 0 < self.budget < inf:
             raise ValueError(f"budget must be a positive number of seconds, not {self.budget!r}.")
 
@@ -50,12 +47,12 @@ class Protocol:
 _QUICK = ("wine", "breast-cancer", "digits")
 RECORDED = {
     "quick": Protocol(_QUICK, 2, 2),
-    "paper": Protocol(TEN, 3, 60),
-    "talk": Protocol(TEN, 12, 10_800),
+    "paper": Protocol(TALK_DATASETS, 3, 60),
+    "talk": Protocol(TALK_DATASETS, 12, 10_800),
 }
 # The talk has neither of these experiments, so its profile is the paper's.
-LIVE = dict.fromkeys(PROFILES, Protocol(TEN, 3, 8)) | {"quick": Protocol(_QUICK, 2, 2)}
-TIMED = dict.fromkeys(PROFILES, Protocol(TEN, 3, 60)) | {"quick": Protocol(_QUICK, 1, 10)}
+LIVE = dict.fromkeys(PROFILES, Protocol(TALK_DATASETS, 3, 8)) | {"quick": Protocol(_QUICK, 2, 2)}
+TIMED = dict.fromkeys(PROFILES, Protocol(TALK_DATASETS, 3, 60)) | {"quick": Protocol(_QUICK, 1, 10)}
 
 
 def choose(
@@ -66,10 +63,9 @@ def choose(
     **changes: Any,
 ) -> Protocol:
     """A profile's protocol, with those of a notebook's parameters that are not None."""
-    if profile not in PROFILES:
-        raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
+    check_profile(profile)
     if datasets is not None:
-        _check_names("datasets", datasets, (*TEN, *BUNDLED))
+        _check_names("datasets", datasets, (*TALK_DATASETS, *BUNDLED))
     if tables is None and changes.get("label") is not None:
         raise ValueError("label names a column of your own tables, so it needs tables.")
     changes["datasets"] = [*(datasets or ()), *_paths(tables, changes.get("label"))] or None
