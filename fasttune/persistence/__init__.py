@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from compression import zstd
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -40,8 +41,14 @@ def save_model(model: Any, path: AnyPath) -> str:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest, indent=1))
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_ZSTANDARD, 1)
+            archive.writestr(zipfile.ZipInfo(name), content, _compression(name, content), 1)
     return manifest["holds"]
+
+
+def _compression(name: str, content: Any) -> int:
+    """Arrays that hardly shrink, such as word counts, take longer to unpack than to read whole."""
+    is_dense = name == ARRAYS and 3 * len(zstd.compress(content, 1)) > len(content)
+    return zipfile.ZIP_STORED if is_dense else zipfile.ZIP_ZSTANDARD
 
 
 def load_model(path: AnyPath) -> Any:

@@ -200,9 +200,8 @@ def _read_sparse(shape: list[int], dtype: str, parts: list[np.ndarray]) -> spars
     index_type = np.int32 if max(len(data), *shape) < 2**31 else np.int64
     if np.dtype(dtype).kind not in "biuf":
         raise ValueError("a sparse matrix does not hold numbers")
-    matrix = sparse.csr_array(
-        (data.astype(dtype), indices.astype(index_type), starts.astype(index_type)), tuple(shape)
-    )
+    indices, starts = np.asarray(indices, index_type), np.asarray(starts, index_type)
+    matrix = sparse.csr_array((np.asarray(data, dtype), indices, starts), tuple(shape))
     check_sparse(matrix)
     return matrix
 
