@@ -154,7 +154,7 @@ class Evaluator:
         if _count_rows(values) != _count_rows(self.data.X):
             return values
         rows = self.job.test if side == "test" else self.job.train
-        if type(values) is np.ndarray and rows.dtype.kind == "i":
+        if (type(values) is np.ndarray or values is self.job.prepared) and rows.dtype.kind == "i":
             return values[rows, ...]
         return _safe_indexing(indexable(values)[0], rows)
 

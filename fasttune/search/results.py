@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -111,14 +112,15 @@ def _score_columns(side: str, metric: str, scores: np.ndarray) -> dict[str, np.n
 
 def _parameter_columns(candidates: list[Setting]) -> dict[str, np.ma.MaskedArray]:
     columns = {}
-    for name in dict.fromkeys(name for setting in candidates for name in setting):
-        present = np.array([name in setting for setting in candidates])
+    for name in dict.fromkeys(chain.from_iterable(candidates)):
         given = [setting[name] for setting in candidates if name in setting]
-        values = np.fromiter(given, object, len(given))
-        if all(
+        present = np.ones(len(candidates), bool)
+        if len(given) < len(candidates):
+            present[:] = [name in setting for setting in candidates]
+        are_numbers = all(
             issubclass(kind, int | float | np.number | np.bool_) for kind in {*map(type, given)}
-        ):
-            values = np.array(given)
+        )
+        values = np.array(given) if are_numbers else np.fromiter(given, object, len(given))
         column = np.empty(len(candidates), values.dtype)
         column[present] = values
         columns[f"param_{name}"] = np.ma.MaskedArray(column, ~present)

@@ -1,15 +1,16 @@
 """BM25-kNN: one index for each split, and one neighbour search per query and weighting of words."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttune.metrics.responses import LabelSets, Winners
-from fasttune.sweeps.checks import require, require_method
+from fasttune.sweeps.checks import require_method
 from fasttune.sweeps.protocol import Predictor, Setting, count_workers, register_sweep, spread
 from fasttune.text.bounds import Points, make_points
 from fasttune.text.classifier import BM25KNNClassifier
@@ -17,10 +18,10 @@ from fasttune.text.index import Documents, as_documents, build_index, divide, ta
 from fasttune.text.label_sets import Labelling, as_labelling, give_labels
 from fasttune.text.lanes import LANES
 from fasttune.text.neighbors import Searcher
-from fasttune.text.parameters import PREDICTING, check_parameters
+from fasttune.text.parameters import PREDICTING, check_parameters, is_valid
 from fasttune.text.ranking import count_places
 from fasttune.text.similarity import Constants, constants_of, key_row, key_similarity
-from fasttune.text.votes import Ballots, elect, make_ballots, vote_shares
+from fasttune.text.votes import Ballots, Election, make_ballots, vote_shares
 from fasttune.text.weights import TermWeights
 
 _KEPT_NEIGHBORS = 2**23  # At 8 bytes each. Probabilities for a larger grid come a part at a time.
@@ -76,7 +77,10 @@ class _Search(NamedTuple):
         typical_postings = np.square(index.df, dtype=np.float64).sum() / n_documents
         listing = (depth + 30) * depth * sum(walk.points.k.size for walk in self.walks) / 4
         steps = n_queries * ((typical_postings + n_documents) * len(self.walks) + listing)
-        n_parts = max(steps / _STEPS_PER_JOB, n_queries * size / _PREDICTIONS_PER_JOB)
+        room = _PREDICTIONS_PER_JOB
+        if count_workers() == 1:  # Jobs are then cheap, and small ones reuse the same memory.
+            room = min(room, max(room // 8, 128 * size))
+        n_parts = max(steps / _STEPS_PER_JOB, n_queries * size / room)
         # Equal parts, as many for each worker, so that none idles at the end.
         n_parts = min(count_workers() * int(np.ceil(n_parts / count_workers())), n_queries)
         return divide(queries, max(n_parts, 1))
@@ -99,23 +103,6 @@ class _Counted:
         return replace(self, documents=take(self.documents, key[0]), labels=self.labels[key[0]])
 
 
-@lru_cache(maxsize=4096, typed=True)  # A grid holds few distinct values, many times over.
-def _is_valid(name: str, value: Any) -> bool:
-    try:
-        check_parameters({name: value})
-    except ValueError:
-        return False
-    return True
-
-
-def _covers(params: Setting) -> bool:
-    try:
-        is_valid = all(map(_is_valid, PREDICTING, map(params.get, PREDICTING), strict=False))
-    except TypeError:  # unhashable, so not a number or a name
-        is_valid = False
-    return is_valid or require(False, "a parameter is invalid")
-
-
 def _count_words(
     learner: BM25KNNClassifier, settings: list[Setting], X: Any, y: Any, memo: dict[Any, Any]
 ) -> _Counted:
@@ -125,7 +112,7 @@ def _count_words(
     words = words if words is None or isinstance(words, str) else tuple(words)
     way = id(learner.tokenizer), words, learner.analyzer, tuple(learner.ngram_range)
     if way not in memo:
-        model = learner.fit(X, y)
+        model = learner.fit_sharing(X, y)
         memo[way] = as_documents(model.counts_), model.classes_, model.labels_
         memo[way[0]] = learner.tokenizer  # Holding it keeps its id from being used again.
     documents, classes, labels = memo[way]
@@ -134,9 +121,10 @@ def _count_words(
 
 def _number(settings: list[Setting], *names: str) -> tuple[list[Any], np.ndarray]:
     """The distinct choices for these parameters, and each setting's place among them."""
-    number_of: dict[Any, int] = {}
-    numbers = [number_of.setdefault(c, len(number_of)) for c in map(itemgetter(*names), settings)]
-    return list(number_of), np.fromiter(numbers, np.intp, len(numbers))
+    number_of = defaultdict[Any, int](count().__next__)
+    choices = map(itemgetter(*names), settings)
+    numbers = np.fromiter(map(number_of.__getitem__, choices), np.intp, len(settings))
+    return list(number_of), numbers
 
 
 def _tabulate(settings: list[Setting]) -> _Candidates:
@@ -163,7 +151,7 @@ def _plan_walks(candidates: _Candidates, n_rows: int, chosen: np.ndarray) -> Ite
             points = make_points([candidates.constants[i] for i in np.flatnonzero(is_used)])
         point = (is_used.cumsum() - 1)[candidates.point[own]]
         depths = np.minimum(candidates.n_neighbors[own], n_rows)
-        ballots = make_ballots(point, depths, candidates.power[own], candidates.threshold[own], own)
+        ballots = make_ballots(point, depths, candidates.power[own], own)
         yield _Walk(*candidates.weightings[weighting], points, own, point, ballots)
 
 
@@ -171,7 +159,7 @@ def _plan_walks(candidates: _Candidates, n_rows: int, chosen: np.ndarray) -> Ite
     BM25KNNClassifier,
     parameters=PREDICTING,
     known=["stop_words", "tokenizer", "analyzer", "ngram_range", "n_jobs"],
-    covers=_covers,
+    accepts=is_valid,
     alone=True,
     threads=True,
     prepare=_count_words,
@@ -194,26 +182,31 @@ def sweep_bm25(learner: BM25KNNClassifier, settings: list[Setting], X: Any, y: A
         depth = max(walk.ballots.depth for walk in walks)
         search = _Search(Searcher.build(weights.index, candidates.points, depth), weights, walks)
         if labels.ndim == 1:
-            return Winners(classes, spread(_elect, search.divide(queries, len(settings)), search))
+            parts = search.divide(queries, len(settings))
+            elections = [Election(labels, walk.ballots) for walk in walks]
+            return Winners(classes, spread(_elect, parts, search, elections))
         keys = sum(walk.points.k.size for walk in walks) * count_places(depth)
         booleans = len(settings) * min(len(classes), 4 * depth)
         parts = search.divide(queries, keys + booleans // 8)
-        return LabelSets(len(classes), int, spread(_give, parts, search, as_labelling(labels)))
+        blocks = spread(_give, parts, search, candidates.threshold, as_labelling(labels))
+        return LabelSets(len(classes), int, blocks)
 
     return predictor
 
 
-def _elect(queries: Documents, search: _Search) -> np.ndarray:
+def _elect(queries: Documents, search: _Search, elections: list[Election]) -> np.ndarray:
     n_candidates = sum(len(walk.ballots.columns) for walk in search.walks)
     winners = np.empty((len(queries.lengths), n_candidates), np.int32)
-    for walk in search.walks:
-        elect(search.lists(queries, walk), search.weights.labels, walk.ballots, winners)
+    for walk, election in zip(search.walks, elections, strict=True):
+        election.elect(search.lists(queries, walk), winners)
     return winners
 
 
-def _give(queries: Documents, search: _Search, training: Labelling) -> tuple[np.ndarray, ...]:
+def _give(
+    queries: Documents, search: _Search, thresholds: np.ndarray, training: Labelling
+) -> tuple[np.ndarray, ...]:
     lists = [np.concatenate([*map(np.copy, search.lists(queries, w))]) for w in search.walks]
-    return give_labels(lists, [walk.ballots for walk in search.walks], training)
+    return give_labels(lists, [walk.ballots for walk in search.walks], thresholds, training)
 
 
 def _find_keys(queries: Documents, search: _Search) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """Sorting a learner's candidates into groups that one pass of its sweep covers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cache
 from inspect import signature
 from typing import Any, NamedTuple, cast
@@ -56,7 +56,7 @@ def find_groups(
     swept = sweep.parameters & params.keys()
     if sweep.canonical:
         settings = _canonical(params, settings, sweep)
-    others = {name for setting in settings.values() for name in setting} - swept
+    others = set[str]().union(*settings.values()) - swept
     groups = [
         group
         for shared, members in partition(settings, others)
@@ -90,7 +90,11 @@ def _canonical(params: Setting, settings: dict[int, Setting], sweep: Sweep) -> d
 
 def _refusal(sweep: Sweep, params: Setting) -> str | None:
     try:
-        return None if sweep.covers(params) else "the sweep does not cover this setting"
+        return (
+            None
+            if not sweep.covers or sweep.covers(params)
+            else "the sweep does not cover this setting"
+        )
     except CannotShare as refusal:
         return str(refusal) or "the sweep declined"
 
@@ -106,12 +110,13 @@ def _covered(group: Group, sweep: Sweep, swept: frozenset[str]) -> Iterator[Grou
     threads = sweep.threads
     if callable(threads):
         threads = all(threads(params | setting) for setting in group.settings.values())
-    group, covered = group._replace(threads=threads), {}
-    for number, setting in group.settings.items():
-        if reason := _refusal(sweep, params | setting):
+    group = group._replace(threads=threads)
+    covered = {number: unset | setting for number, setting in group.settings.items()}
+    refused = _invalid(sweep.accepts, group.settings, covered) if sweep.accepts else {}
+    for number, setting in group.settings.items() if sweep.covers or refused else ():
+        if reason := refused.get(number) or _refusal(sweep, params | setting):
+            del covered[number]
             yield group._replace(settings={number: setting}, reason=reason)
-        else:
-            covered[number] = unset | setting
     group = group._replace(settings=covered)
     if sweep.canonical:
         same = [list(members) for _, members in partition(covered, swept)]
@@ -123,7 +128,21 @@ def _covered(group: Group, sweep: Sweep, swept: frozenset[str]) -> Iterator[Grou
         )
         yield group._replace(reason=reason)
     elif covered:  # Planning is done, and its functions may be lambdas, which pickle refuses.
-        yield group._replace(sweep=sweep._replace(covers=bool, canonical=None, threads=threads))
+        bare = sweep._replace(covers=None, accepts=None, canonical=None, threads=threads)
+        yield group._replace(sweep=bare)
+
+
+def _invalid(
+    accepts: Callable[[str, Any], bool], given: dict[int, Setting], whole: dict[int, Setting]
+) -> dict[int, str]:
+    """The candidates with a value that is not accepted. `whole` adds the learner's own values."""
+    varied, refused = set[str]().union(*given.values()), dict[int, str]()
+    for name, first in next(iter(whole.values())).items():
+        values = [setting[name] for setting in whole.values()] if name in varied else [first]
+        distinct = dict(zip(map(id, values), values, strict=True))
+        if wrong := {key for key, value in distinct.items() if not accepts(name, value)}:
+            refused |= {i: f"{name} is invalid" for i in whole if id(whole[i][name]) in wrong}
+    return refused
 
 
 def unknown_parameters(kind: type, params: Setting, known: Iterable[str]) -> list[str]:

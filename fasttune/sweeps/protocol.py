@@ -27,13 +27,14 @@ class Sweep(NamedTuple):
     fit: SweepFit
     parameters: frozenset[str]
     known: frozenset[str] | None
-    covers: Callable[[Setting], bool]
+    covers: Callable[[Setting], bool] | None
     canonical: Callable[[Setting], Setting] | None
     divide_by: tuple[str, ...]
     alone: bool
     threads: bool | Callable[[Setting], bool]
     prepare: Callable[..., Any] | None
     multilabel: bool
+    accepts: Callable[[str, Any], bool] | None
 
 
 _SWEEPS: dict[type | str, Sweep] = {}
@@ -43,13 +44,14 @@ def register_sweep(
     *learners: type | str,
     parameters: Iterable[str],
     known: Iterable[str] | None = None,
-    covers: Callable[[Setting], bool] = lambda params: True,
+    covers: Callable[[Setting], bool] | None = None,
     canonical: Callable[[Setting], Setting] | None = None,
     divide_by: str | tuple[str, ...] | None = None,
     alone: bool = False,
     threads: bool | Callable[[Setting], bool] = False,
     prepare: Callable[..., Any] | None = None,
     multilabel: bool = False,
+    accepts: Callable[[str, Any], bool] | None = None,
 ) -> Callable[[SweepFit], SweepFit]:
     """Decorate `sweep(learner, settings, X, y, **fit_params)`, for the searches and the bandit.
 
@@ -84,17 +86,20 @@ def register_sweep(
         Whether the sweep, and the learner's own fit, free the GIL and are safe on threads. The
         sweep may then call `spread`.
     prepare : function (learner, settings, X, y, memo)
-        Work on each row by itself, done once for all splits. The sweep gets rows of the result in
+        Work on each row by itself, done once for all splits. The sweep gets `result[rows, ...]` in
         place of X, unless it follows a pipeline step. `memo` is a dict that lasts for the search.
         Such a sweep stays on the calling machine, and a cluster gets what it spreads.
     multilabel : bool
         Whether the sweep also takes an indicator matrix as `y`. It gets it as a boolean array.
+    accepts : function (name, value)
+        Whether a swept parameter's value is valid. Unlike `covers`, it is asked once for each
+        value, and not for each candidate. A candidate with an invalid one is fitted by itself.
     """
     names = (divide_by,) if isinstance(divide_by, str) else divide_by or ()
     heard_of = None if known is None else frozenset(known)
 
     def register(fit: SweepFit) -> SweepFit:
-        options = covers, canonical, names, alone, threads, prepare, multilabel
+        options = covers, canonical, names, alone, threads, prepare, multilabel, accepts
         for learner in learners:
             # Our own sweeps load late, and must not replace a user's.
             if learner not in _SWEEPS or not fit.__module__.startswith(f"{__package__}."):

@@ -69,9 +69,10 @@ def number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     y = column_or_1d(y, warn=True)
     codes, found = pd.factorize(y)
     found = found.astype(y.dtype)
-    assert_all_finite(found, input_name="y")
-    # Checking all of y would sort it. Each class twice passes for labels, not measurements.
-    check_classification_targets(np.repeat(found, 2))
+    if found.dtype.kind not in "biuU":
+        assert_all_finite(found, input_name="y")
+        # Checking all of y would sort it. Each class twice passes for labels, not measurements.
+        check_classification_targets(np.repeat(found, 2))
     classes, places = np.unique(found, return_inverse=True)
     return classes, places.astype(np.int32)[codes]
 

@@ -164,8 +164,8 @@ def find_needs(
             here = held[corner] * inverse
             part = here if here < part else part
         need = part * low + tiny if part <= one else UNREACHABLE
-        out[2 * block] = enough if (enough <= low) & (enough < need) else need
-        out[2 * block + 1] = part * high + tiny if part <= one else UNREACHABLE
+        out[0, block] = enough if (enough <= low) & (enough < need) else need
+        out[1, block] = part * high + tiny if part <= one else UNREACHABLE
 
 
 @inlined

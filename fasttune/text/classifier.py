@@ -1,7 +1,7 @@
 """The nearest-neighbour classifier on BM25 similarity."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from operator import is_
 from typing import Any, NamedTuple, Self
 
@@ -23,12 +23,20 @@ from fasttune.tables.labels import encode_labels
 from fasttune.tables.tokens import count_known_terms, count_terms
 from fasttune.tables.words import StopWords, Tokenizer
 from fasttune.text.bounds import make_points
-from fasttune.text.index import Documents, as_documents, build_index, divide, shared_terms
+from fasttune.text.index import (
+    COUNT_TYPES,
+    Documents,
+    as_canonical,
+    as_documents,
+    build_index,
+    divide,
+    shared_terms,
+)
 from fasttune.text.inputs import as_texts
 from fasttune.text.neighbors import Searcher
 from fasttune.text.parameters import PREDICTING, check_parameters
 from fasttune.text.similarity import constants_of, damping, key_row, key_similarity, share
-from fasttune.text.votes import Ballots, elect, make_ballots, vote_shares
+from fasttune.text.votes import Election, make_ballots, vote_shares
 from fasttune.text.weights import TermWeights
 
 LARGEST_COUNT = 1e12  # Beyond this the bounds, which are float32, could overflow.
@@ -39,7 +47,7 @@ class _Prepared(NamedTuple):
 
     searcher: Searcher
     weights: TermWeights
-    ballots: Ballots
+    election: Election | None  # None with several labels a text
 
 
 class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
@@ -147,6 +155,13 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Count the training texts' words. The index is built at the first prediction."""
+        self.fit_sharing(X, y)
+        if self.vocabulary_ is None:
+            self.counts_ = self.counts_.copy()
+        return self
+
+    def fit_sharing(self, X: Any, y: Any) -> Self:
+        """As `fit`, but `counts_` may share memory with X, which then must not change."""
         check_parameters(self.get_params(deep=False))
         classes, labels = encode_labels(y)
         for stale in [name for name in vars(self) if name.endswith("_")]:
@@ -159,7 +174,7 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         if not counts.data.any():
             raise ValueError("Every training text is empty or holds only stop words.")
         check_consistent_length(counts, labels)
-        self.classes_, self.labels_ = classes, labels
+        self.classes_, self.labels_ = classes, labels.copy()
         self.counts_, self.vocabulary_, self._built = counts, vocabulary, {}
         return self
 
@@ -231,9 +246,8 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         return pd.DataFrame(columns, copy=False)
 
     def _check_counts(self, X: Any, reset: bool) -> sparse.csr_array:
-        options = {"accept_sparse": "csr", "dtype": np.float64, "copy": sparse.issparse(X)}
-        counts = sparse.csr_array(validate_data(self, X, reset=reset, **options))
-        counts.sum_duplicates()
+        options = {"accept_sparse": "csr", "dtype": COUNT_TYPES}
+        counts = as_canonical(validate_data(self, X, reset=reset, **options))
         if counts.data.min(initial=0) < 0:
             raise ValueError("Negative values in data passed as X: term counts cannot be negative.")
         if counts.data.max(initial=0) > LARGEST_COUNT:
@@ -242,7 +256,8 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
 
     def as_documents(self, X: Any) -> Documents:
         """Texts or counts as the compiled search takes them, without the unknown words."""
-        check_is_fitted(self)
+        if not hasattr(self, "counts_"):
+            check_is_fitted(self)
         if self.columns_ and _is_table(X, self.columns_):
             X = self.columns_.texts(X)
         texts = as_texts(X)
@@ -290,8 +305,10 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         if last is None or self._built["searched"] != (constants, depth):
             searcher = Searcher.build(weights.index, make_points([constants]), depth)
             self._built["searched"] = constants, depth
-        vote = 0, depth, self._vote_power, float(self.threshold), 0
-        return _Prepared(searcher, weights, make_ballots(*(np.array([value]) for value in vote)))
+        if self.labels_.ndim == 2:
+            return _Prepared(searcher, weights, None)
+        ballots = make_ballots(*(np.array([value]) for value in (0, depth, self._vote_power, 0)))
+        return _Prepared(searcher, weights, Election(self.labels_, ballots))
 
     def _find_keys(self, prepared: _Prepared, queries: Documents) -> np.ndarray:
         weights = prepared.weights.weigh(queries.terms, queries.counts, self.idf, self.focus)
@@ -300,7 +317,8 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     def _find_winners(self, prepared: _Prepared, queries: Documents) -> np.ndarray:
         weights = prepared.weights.weigh(queries.terms, queries.counts, self.idf, self.focus)
         winners = np.empty((len(queries.lengths), 1), np.int32)
-        elect(prepared.searcher.search(queries, weights), self.labels_, prepared.ballots, winners)
+        assert prepared.election
+        prepared.election.elect(prepared.searcher.search(queries, weights), winners)
         return winners[:, 0]
 
     def _labels_of(self, rows: np.ndarray) -> np.ndarray:
@@ -325,6 +343,11 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
             return work(queries)
         parts = divide(queries, n_parts)
         return np.concatenate(Parallel(self.n_jobs, prefer="threads")(map(delayed(work), parts)))
+
+    @classmethod
+    @cache  # Reading the signature at every clone adds a tenth to a small search.
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -7,7 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from fasttune.compiling import inlined, kernel
+from fasttune.tables.words import starts_of
 
+# Counts of any other type become the first. Each copy of a corpus costs more than a pass over it.
+COUNT_TYPES = [np.float64, np.int32]
 _LARGEST_LEVEL = 255
 
 
@@ -32,13 +35,21 @@ class Index(NamedTuple):
     relative_lengths: np.ndarray  # (rows,) length ÷ average length
 
 
+def as_canonical(counts: Any) -> sparse.csr_array:
+    """The matrix with its rows in order and no entry 0 or repeated. It is copied only for that."""
+    matrix = counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
+    if matrix.has_canonical_format and matrix.data.all():
+        return matrix
+    # Transposing twice costs less than sorting each row, unless most columns are empty.
+    matrix = matrix.tocsc().tocsr() if matrix.nnz > matrix.shape[1] else matrix.copy()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
 def as_documents(counts: Any) -> Documents:
     """Documents from a dense or sparse (rows, terms) matrix of non-negative counts."""
-    matrix = counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
-    if not (matrix.has_canonical_format and matrix.data.all()):
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
+    matrix = as_canonical(counts)
     starts, size = matrix.indptr.astype(np.int64), matrix.nnz
     documents = Documents(
         starts,
@@ -48,7 +59,9 @@ def as_documents(counts: Any) -> Documents:
         int(matrix.shape[1]),
     )
     terms = np.require(matrix.indices, np.int32, ["C", "W"]).view(np.uint32)
-    values = np.require(matrix.data, np.float64, ["C", "W"])
+    values = np.require(
+        matrix.data, matrix.dtype if matrix.dtype in COUNT_TYPES else float, ["C", "W"]
+    )
     _order_rows(terms, values, np.zeros(_LARGEST_LEVEL + 1, np.uint64), documents)
     return documents
 
@@ -92,14 +105,21 @@ def as_matrix(documents: Documents) -> sparse.csr_array:
 
 def take(documents: Documents, rows: np.ndarray) -> Documents:
     """The given rows, in the given order."""
-    part = as_matrix(documents)[rows]
-    return Documents(
-        part.indptr.astype(np.int64),
-        part.indices.astype(np.int32, copy=False).view(np.uint32),
-        part.data,
-        documents.lengths[rows],
-        documents.n_terms,
-    )
+    rows = np.arange(len(documents.lengths))[rows]  # The kernel checks no index.
+    starts = starts_of(documents.starts[rows + 1] - documents.starts[rows])
+    entries = np.empty(starts[-1], np.uint32), np.empty(starts[-1])
+    part = Documents(starts, *entries, documents.lengths[rows], documents.n_terms)
+    _copy_rows(documents, rows, part)
+    return part
+
+
+@kernel
+def _copy_rows(documents: Documents, rows: np.ndarray, out: Documents) -> None:
+    for row in range(len(rows)):
+        source, target = np.uint64(documents.starts[rows[row]]), np.uint64(out.starts[row])
+        for i in range(np.uint64(out.starts[row + 1] - out.starts[row])):
+            out.terms[target + i] = documents.terms[source + i]
+            out.counts[target + i] = documents.counts[source + i]
 
 
 def divide(documents: Documents, n_parts: int) -> list[Documents]:
@@ -133,5 +153,13 @@ def build_index(documents: Documents) -> Index:
     """Index training documents."""
     if not len(documents.terms):
         raise ValueError("Every training text is empty or holds only stop words.")
-    df = np.bincount(documents.terms, minlength=documents.n_terms)
+    df = np.zeros(documents.n_terms, np.int64)
+    _count_terms(documents.terms, df)
     return Index(documents, df, documents.lengths / documents.lengths.mean())
+
+
+@kernel
+def _count_terms(terms: np.ndarray, out: np.ndarray) -> None:
+    """`np.bincount` would first widen a copy of the terms."""
+    for entry in range(len(terms)):
+        out[terms[entry]] += 1

@@ -19,6 +19,16 @@ class Labelling(NamedTuple):
     shares: np.ndarray  # (labels,) of the rows that have each
 
 
+class _Tests(NamedTuple):
+    """The candidates of some ballots, in the order of their stops."""
+
+    starts: np.ndarray  # (stops + 1,)
+    lanes: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    lowest: float
+
+
 class _Tally(NamedTuple):
     votes: np.ndarray  # (rank, LANES)
     sums: np.ndarray  # (labels, LANES)
@@ -34,20 +44,27 @@ def as_labelling(indicators: np.ndarray) -> Labelling:
 
 
 def give_labels(
-    lists: Sequence[np.ndarray], ballots: Sequence[Ballots], training: Labelling
+    lists: Sequence[np.ndarray],
+    ballots: Sequence[Ballots],
+    thresholds: np.ndarray,
+    training: Labelling,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One block of `LabelSets`, from several searches for the same queries and their ballots."""
-    n_labels, lowest = len(training.shares), min(each.thresholds.min() for each in ballots)
+    n_labels, lowest = len(training.shares), thresholds.min()
     offered = np.full((len(lists[0]), n_labels), lowest <= 0)
     offered[key_row(lists[0][:, 0, 0, 0]) < 0] = training.shares >= lowest
     for keys, each in zip(lists, ballots, strict=True):
         _mark_offered(keys, each.depth, training, np.full(len(training.starts), -1), offered)
     pairs = as_labelling(offered)
-    given = np.zeros((len(pairs.labels), sum(len(each.columns) for each in ballots)), bool)
+    given = np.zeros((len(pairs.labels), len(thresholds)), bool)
     for keys, each in zip(lists, ballots, strict=True):
         sums, shares = aligned_zeros((2, n_labels, LANES))
         tally = _Tally(aligned_zeros((each.depth, LANES)), sums, shares, np.empty(n_labels, int))
-        _give(keys, each, training, pairs, lowest, tally, given)
+        order = each.places.argsort()
+        places, columns = each.places[order], each.columns[order]
+        starts = places.searchsorted(np.arange(len(each.n_neighbors) + 1) * LANES).astype(np.uint64)
+        tests = _Tests(starts, places % LANES, columns, thresholds[columns], lowest)
+        _give(keys, each, tests, training, pairs, tally, given)
     return pairs.starts, pairs.labels.astype(np.int32), given
 
 
@@ -71,9 +88,9 @@ def _mark_offered(
 def _give(
     lists: np.ndarray,
     ballots: Ballots,
+    tests: _Tests,
     training: Labelling,
     pairs: Labelling,
-    lowest: float,
     tally: _Tally,
     out: np.ndarray,
 ) -> None:
@@ -84,25 +101,23 @@ def _give(
             keys = lists[query, ballots.tiles[poll]]
             cast_votes(keys, n_voters, ballots.powers[poll], tally.votes)
             # With no voters, the training set's shares stand in for the sums.
-            total, counted, n_contenders = repeated(0.0 if n_voters else 1.0), 0, -1
+            total, counted = repeated(0.0 if n_voters else 1.0), 0
             for label in pairs.labels[first:end]:
                 store(tally.sums, label, training.shares[label] * (n_voters == 0))
-            for i in range(ballots.starts[poll], ballots.starts[poll + 1]):
-                n_neighbors, place = divmod(np.int64(ballots.places[i]), LANES)
-                while counted < min(n_neighbors, n_voters):
+            for stop in range(ballots.starts[poll], ballots.starts[poll + 1]):
+                while counted < min(ballots.n_neighbors[stop], n_voters):
                     _add_votes(keys, counted, training, tally)
-                    total += load(tally.votes, counted)
-                    counted, n_contenders = counted + 1, -1
-                if n_contenders < 0:
-                    n_contenders = 0
-                    for pair in range(first, end):
-                        shares = load(tally.sums, pairs.labels[pair]) / total
-                        store(tally.shares, n_contenders, shares)
-                        tally.contenders[n_contenders] = pair
-                        n_contenders += lane_bits(shares >= lowest) != 0
+                    total, counted = total + load(tally.votes, counted), counted + 1
+                n_contenders = 0
+                for pair in range(first, end):
+                    shares = load(tally.sums, pairs.labels[pair]) / total
+                    store(tally.shares, n_contenders, shares)
+                    tally.contenders[n_contenders] = pair
+                    n_contenders += lane_bits(shares >= tests.lowest) != 0
                 for j in range(n_contenders):
-                    reaches = tally.shares[j, np.uint64(place)] >= ballots.thresholds[i]
-                    out[np.uint64(tally.contenders[j]), ballots.columns[i]] = reaches
+                    own, given = tally.shares[j], out[tally.contenders[j]]
+                    for i in range(tests.starts[stop], tests.starts[stop + 1]):
+                        given[tests.columns[i]] = own[tests.lanes[i]] >= tests.thresholds[i]
 
 
 @inlined

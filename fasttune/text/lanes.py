@@ -15,6 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from fasttune.compiling import inlined
+
 LANES = 8
 
 
@@ -99,7 +101,7 @@ for _name, _instructions in {
     "rshift": ("", "ashr"),
 }.items():
     _operator(getattr(operator, _name), _instruction(*_instructions))
-for _name, _sign in {"gt": ">", "ge": ">=", "le": "<=", "eq": "==", "ne": "!="}.items():
+for _name, _sign in {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items():
     _operator(getattr(operator, _name), _comparison(_sign), Lanes(types.boolean))
 _operator(operator.pow, lambda builder, _, *values: _library_call("pow", builder, *values))
 
@@ -207,6 +209,37 @@ def lane_bits(typing: Any, condition: Any) -> Any:
 def lane(typing: Any, lanes: Any, place: Any) -> Any:
     """The number in one lane."""
     return lanes.dtype(lanes, types.int32), lambda _, builder, __, v: builder.extract_element(*v)
+
+
+# For each value of `lane_bits`, the lanes that are true, and how many.
+_TRUE_LANES = np.array(
+    [sorted(range(LANES), key=lambda i: not bits >> i & 1) for bits in range(2**LANES)], np.uint32
+)
+_HOW_MANY = np.array([bits.bit_count() for bits in range(2**LANES)], np.uint8)
+
+
+@inlined
+def note_lanes(condition: Any, first: int, out: np.ndarray, size: int) -> int:
+    """Append `first` plus each true lane to `out`, which needs room for all. Returns its size."""
+    bits = lane_bits(condition)
+    store(out[size:], 0, load(_TRUE_LANES, bits) + first)
+    return size + _HOW_MANY[np.uint64(bits)]
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start to bring `array[place]` into the cache. The place may lie outside the array."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.gep(
+            context.make_array(array)(context, builder, values[0]).data, values[1:]
+        )
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        reading_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *reading_data])
+
+    return types.void(array, types.int64), build
 
 
 def _merging(places: list[int]) -> Iterator[tuple[int, int]]:

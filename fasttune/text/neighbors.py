@@ -6,7 +6,8 @@ only those whose bound reaches the end of some point's list.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from fasttune.text.bounds import (
     may_enter,
 )
 from fasttune.text.index import Documents, Index
-from fasttune.text.lanes import LANES, load, repeated
+from fasttune.text.lanes import LANES, load, note_lanes, prefetch
 from fasttune.text.postings import Postings, Sums, arrange, clear, look_up, make_sums, walk
 from fasttune.text.ranking import (
     BATCH,
@@ -35,10 +36,13 @@ from fasttune.text.ranking import (
     start_lists,
 )
 from fasttune.text.similarity import Overlap, damping, find_overlap, rank_key, rounded, share
+from fasttune.text.spares import Spares
 
 # Each call of the kernel fills at most this many places, so that its lists stay in the cache.
 _PLACES_PER_CALL = 2**16
 _KINDS = 64
+_GRADES = 64
+_AHEAD = 16  # how many documents are fetched from memory together
 _NO_ROW = 2**31 - 1
 
 
@@ -51,12 +55,14 @@ class _Kinds(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    lists: np.ndarray  # (queries, tile, rank, lane)
     sums: Sums
     limits: np.ndarray  # (tiles, LANES)
     corner_floors: np.ndarray
-    needs: np.ndarray  # (2 × blocks,)
+    needs: np.ndarray  # (2, blocks)
     promises: np.ndarray  # (blocks,)
-    passed: np.ndarray  # (blocks + 1,) blocks to look through
+    passed: np.ndarray  # (blocks + LANES,) blocks to look through
+    grades: np.ndarray  # (_GRADES + 1,) for sorting them
     queue: np.ndarray  # positions to score
     kinds: _Kinds
     overlap: Overlap
@@ -73,7 +79,7 @@ class Searcher:
     postings: Postings
     n_neighbors: int
     most_terms: int
-    _spare: list[_Scratch] = field(default_factory=list, init=False)
+    _spare: Spares[_Scratch] = field(default_factory=Spares, init=False)
 
     @classmethod
     def build(cls, index: Index, points: Points, n_neighbors: int) -> Searcher:
@@ -94,17 +100,11 @@ class Searcher:
         `weights` has one for each entry of the queries. Each array overwrites the one before.
         Short lists end in `NO_NEIGHBOUR`, and ranks past `n_neighbors` mean nothing.
         """
-        try:
-            scratch = self._spare.pop()
-        except IndexError:
-            scratch = self._make_scratch()
-        shape = len(self.points.k), count_places(self.n_neighbors), LANES
+        scratch = self._spare.take() or self._make_scratch()
         n_queries = len(queries.lengths)
-        step = max(1, min(_PLACES_PER_CALL // (shape[0] * shape[1] * LANES), 256, n_queries))
-        lists = aligned_zeros((step, *shape), np.int64)
         grid = self.index, self.points, self.blocks, self.postings
-        for first in range(0, n_queries, step):
-            run = lists[: n_queries - first]
+        for first in range(0, n_queries, len(scratch.lists)):
+            run = scratch.lists[: n_queries - first]
             _search(*grid, queries, weights, first, scratch, run)
             yield run
         self._spare.append(scratch)
@@ -120,18 +120,18 @@ class Searcher:
             done += len(run)
         return keys
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_spare": []}  # A copy would part the arrays that share memory.
-
     def _make_scratch(self) -> _Scratch:
         n_blocks, n_tiles = len(self.blocks.x_low), len(self.points.k)
+        shape = n_tiles, count_places(self.n_neighbors), LANES
         return _Scratch(
+            lists=aligned_zeros((max(1, _PLACES_PER_CALL // prod(shape)), *shape), np.int64),
             sums=make_sums(self.postings),
             limits=aligned_zeros((n_tiles, LANES)),
             corner_floors=np.empty(4, np.float32),
-            needs=aligned_zeros(2 * n_blocks, np.float32),
+            needs=aligned_zeros((2, n_blocks), np.float32),
             promises=aligned_zeros(n_blocks, np.int32),
-            passed=np.empty(n_blocks + 1, np.uint32),
+            passed=np.empty(n_blocks + LANES, np.uint32),
+            grades=np.empty(_GRADES + 1, np.uint32),
             queue=np.empty(len(self.postings.row_at) + 1, np.uint32),
             kinds=_Kinds(np.empty(_KINDS, np.int32), np.empty(_KINDS, np.int32), np.empty(_KINDS)),
             overlap=Overlap._make(np.empty((2, self.most_terms + 1))),
@@ -166,6 +166,8 @@ def _search(
             else:
                 queued = _queue_survivors(blocks, points, scratch)
             for i in range(queued):
+                if not (i % _AHEAD or is_signed & stage):
+                    _fetch(index.documents, postings, scratch.queue[i : min(i + _AHEAD, queued)])
                 position = scratch.queue[i]
                 row, at = postings.row_at[position], np.uint64(2 * position)
                 slot = _find_kind(kinds, pairs[at], pairs[at + np.uint64(1)], is_signed)
@@ -190,6 +192,15 @@ def _search(
 
 
 @inlined
+def _fetch(documents: Documents, postings: Postings, positions: np.ndarray) -> None:
+    for i in range(len(positions)):
+        start = documents.starts[np.uint32(postings.row_at[positions[i]])]
+        prefetch(documents.terms, start)
+        prefetch(documents.counts, start)
+        prefetch(documents.counts, start + 8)
+
+
+@inlined
 def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool) -> np.integer:
     """The slot of the document's kind. Unless its sums tell its words, it is a kind of its own."""
     bits = np.float32(low).view(np.int32) * (is_signed & (low == high))
@@ -201,7 +212,7 @@ def _find_kind(kinds: _Kinds, low: float, high: float, is_signed: bool) -> np.in
 
 @inlined
 def _queue_promising(blocks: Blocks, wanted: int, scratch: _Scratch) -> int:
-    """Queue the best document from each of the best blocks, best first."""
+    """Queue the best document from each of the best blocks, roughly best first."""
     promises, passed, queue = scratch.promises, scratch.passed, scratch.queue
     maxima, by_member = scratch.sums.maxima, scratch.sums.by_member
     for block in range(len(promises)):
@@ -214,17 +225,21 @@ def _queue_promising(blocks: Blocks, wanted: int, scratch: _Scratch) -> int:
             above = np.int32(above + (promises[block] > trial))
         floor = trial if above >= wanted else floor
         bit = 0 if above == wanted else bit >> 1
-    n_passed = queued = 0
-    for block in range(len(promises)):
-        passed[np.uint64(n_passed)] = block
-        n_passed += promises[block] > floor
+    n_passed, grades = 0, scratch.grades
+    for part in range(len(promises) // LANES):
+        n_passed = note_lanes(load(promises, part) > floor, part * LANES, passed, n_passed)
+    for grade in range(len(grades)):
+        grades[grade] = 0
+    for i in range(n_passed):  # A counting sort.
+        grades[_grade(promises[passed[i]], floor) + np.uint64(1)] += 1
+    total = np.uint32(0)
+    for grade in range(_GRADES):
+        total = grades[grade] = np.uint32(total + grades[grade])
     for i in range(n_passed):
-        place = queued
-        while place and promises[queue[place - 1]] < promises[passed[i]]:
-            queue[place] = queue[place - 1]
-            place -= 1
-        queue[place] = passed[i]
-        queued += queued < wanted
+        grade = _grade(promises[passed[i]], floor)
+        queue[grades[grade]] = passed[i]
+        grades[grade] += 1
+    queued = min(n_passed, wanted)
     for i in range(queued):
         best, block = np.int64(0), queue[i]
         for member in range(len(by_member)):
@@ -233,6 +248,12 @@ def _queue_promising(blocks: Blocks, wanted: int, scratch: _Scratch) -> int:
             best = key if key > best else best
         queue[i] = block + (0xFFFF - (best & 0xFFFF)) * len(promises)
     return queued
+
+
+@inlined
+def _grade(promise: int, floor: int) -> np.uint64:
+    """0 for the best. Each grade is a step of about 2% in the float whose bits these are."""
+    return np.uint64(max(_GRADES - 1 - ((promise - floor) >> 18), 0))
 
 
 @inlined
@@ -245,12 +266,11 @@ def _queue_survivors(blocks: Blocks, points: Points, scratch: _Scratch) -> int:
     )
     find_needs(blocks, scratch.corner_floors, enough, scratch.sums.maxima, needs)
     n_passed = queued = 0
-    for block in range(len(blocks.x_low)):
-        passed[np.uint64(n_passed)] = block
-        n_passed += needs[2 * block] < UNREACHABLE
+    for part in range(needs.shape[1] // LANES):
+        n_passed = note_lanes(load(needs, part) < UNREACHABLE, part * LANES, passed, n_passed)
     for i in range(n_passed):
         position = passed[i]
-        low, high = needs[2 * position], needs[2 * position + 1]
+        low, high = needs[0, position], needs[1, position]
         for _ in range(len(scratch.sums.by_member)):
             scratch.queue[np.uint64(queued)] = position
             queued += (sums[2 * position] >= low) | (sums[2 * position + 1] >= high)
@@ -274,13 +294,15 @@ def _match(documents: Documents, row: int, slot: int, scratch: _Scratch) -> int:
 def _score(points: Points, size: int, row: int, length: float, scratch: _Scratch) -> bool:
     """Offer the row's exact key to every list. Returns whether it may enter any."""
     counts, weights = scratch.overlap
-    whole, enters = 0.0, False
-    for i in range(size):
-        whole += weights[i]
+    count, weight, enters = counts[0], weights[0], False  # Most short texts have only the first.
+    whole = weight
+    for i in range(1, size):
+        whole += weights[np.uint64(i)]
     for tile in range(len(points.k)):
-        x, total = damping(load(points.k, tile), load(points.b, tile), length), repeated(0.0)
-        for i in range(size):
-            total += share(counts[i], weights[i], x)
+        x = damping(load(points.k, tile), load(points.b, tile), length)
+        total = share(count, weight, x)
+        for i in range(1, size):
+            total += share(counts[np.uint64(i)], weights[np.uint64(i)], x)
         similarity = load(points.scale, tile) * total + load(points.bonus, tile) * whole
         enters |= offer(scratch.ranking, tile, rank_key(rounded(similarity), row))
     return enters

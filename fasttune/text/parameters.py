@@ -56,9 +56,12 @@ _RULES: dict[str, _Rule] = {
 }
 
 
+def is_valid(name: str, value: Any) -> bool:
+    return _RULES[name][0](value)
+
+
 def check_parameters(params: Mapping[str, Any]) -> None:
     """Raise a ValueError that names the first parameter with an invalid value."""
     for name, value in params.items():
-        is_valid, expected = _RULES[name]
-        if not is_valid(value):
-            raise ValueError(f"{name} must be {expected}, not {value!r}.")
+        if not is_valid(name, value):
+            raise ValueError(f"{name} must be {_RULES[name][1]}, not {value!r}.")

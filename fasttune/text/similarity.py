@@ -54,7 +54,7 @@ class Overlap(NamedTuple):
 
 @inlined
 def find_overlap(query_weights: np.ndarray, documents: Documents, row: int, out: Overlap) -> int:
-    """Write each v and its A_v, and return how many there are.
+    """Write each v and its A_v, and return how many there are. If none, the first A_v is 0.
 
     `query_weights` holds query count × idf for every term, so 0 for those not in the query.
     """

@@ -9,17 +9,22 @@ from scipy import sparse
 from fasttune.compiling import aligned_zeros, inlined, kernel
 from fasttune.text.lanes import LANES, convert, lane_bits, load, repeated, store, where
 from fasttune.text.similarity import NO_NEIGHBOUR, key_row, key_similarity
+from fasttune.text.spares import Spares
 
 
 class Ballots(NamedTuple):
-    """Which votes to take. A poll counts down one tile's lists once, for all its candidates."""
+    """Which votes to take.
+
+    A poll counts down one tile's lists once, at one power. It stops to note the result at each
+    `n_neighbors` that a candidate asks for.
+    """
 
     depth: int  # the largest `n_neighbors`
     tiles: np.ndarray  # (polls,) rising
     powers: np.ndarray  # (polls,) 0 for uniform votes
-    starts: np.ndarray  # (polls + 1,) where each poll's candidates start
-    places: np.ndarray  # (candidates,) n_neighbors × LANES + lane, rising within a poll
-    thresholds: np.ndarray  # (candidates,)
+    starts: np.ndarray  # (polls + 1,) where each poll's stops start
+    n_neighbors: np.ndarray  # (stops,) rising within a poll
+    places: np.ndarray  # (candidates,) stop × LANES + lane
     columns: np.ndarray  # (candidates,) where the answer goes
 
 
@@ -28,30 +33,30 @@ class _Count(NamedTuple):
     sums: np.ndarray  # (classes × LANES,) 0 between polls
     voted_for: np.ndarray  # (rank × LANES,)
     totals: np.ndarray  # (rank × LANES,) each vote, then its class's sum so far
-    leaders: np.ndarray  # ((1 + rank) × LANES,)
+    leaders: np.ndarray  # (rank × LANES,)
+    winners: np.ndarray  # (stops × LANES,)
 
 
 def make_ballots(
-    points: np.ndarray,
-    n_neighbors: np.ndarray,
-    powers: np.ndarray,
-    thresholds: np.ndarray,
-    columns: np.ndarray,
+    points: np.ndarray, n_neighbors: np.ndarray, powers: np.ndarray, columns: np.ndarray
 ) -> Ballots:
     """From one value of each for every candidate. No `n_neighbors` may outrun the lists."""
     tiles, lanes = np.divmod(points, LANES)
-    places = n_neighbors * LANES + lanes
-    order = np.lexsort((places, powers, tiles))
-    tiles, powers = tiles[order], powers[order]
-    is_new = np.append(True, (tiles[1:] != tiles[:-1]) | (powers[1:] != powers[:-1]))
+    order = np.lexsort((n_neighbors, powers, tiles))
+    tiles, powers, n_neighbors = tiles[order], powers[order], n_neighbors[order]
+    opens_poll, opens_stop = np.ones((2, len(order)), bool)
+    opens_poll[1:] = (tiles[1:] != tiles[:-1]) | (powers[1:] != powers[:-1])
+    opens_stop[1:] = opens_poll[1:] | (n_neighbors[1:] != n_neighbors[:-1])
+    stops = opens_stop.cumsum() - 1
+    lanes[order] += stops * LANES
     return Ballots(
         int(n_neighbors.max()),
-        tiles[is_new],
-        powers[is_new],
-        np.append(np.flatnonzero(is_new), len(order)).astype(np.uint64),
-        places[order].astype(np.uint64),
-        thresholds[order],
-        columns[order].astype(np.uint64),
+        tiles[opens_poll],
+        powers[opens_poll],
+        np.append(stops[opens_poll], stops[-1] + 1),
+        n_neighbors[opens_stop],
+        lanes.astype(np.uint32),
+        columns.astype(np.uint32),
     )
 
 
@@ -87,21 +92,33 @@ def count_voters(keys: np.ndarray, depth: int) -> int:
     return depth
 
 
-def elect(
-    lists: Iterable[np.ndarray], labels: np.ndarray, ballots: Ballots, out: np.ndarray
-) -> None:
-    """Write the (queries, columns) winning class numbers, for lists from `Searcher.search`."""
-    class_sizes, size = np.bincount(labels), ballots.depth * LANES
-    count = _Count(
-        int(class_sizes.argmax()),
-        aligned_zeros(len(class_sizes) * LANES),
-        aligned_zeros(size, np.int32),
-        aligned_zeros(size),
-        aligned_zeros(LANES + size, np.int32),
-    )
-    for run in lists:
-        _elect(run, labels, ballots, count, out)
-        out = out[len(run) :]
+class Election:
+    """Takes one set of ballots among the same training rows, for any queries, on any threads."""
+
+    def __init__(self, labels: np.ndarray, ballots: Ballots) -> None:
+        self.labels, self.ballots = labels, ballots
+        class_sizes = np.bincount(labels)
+        self._n_classes, self._commonest = len(class_sizes), int(class_sizes.argmax())
+        self._counts = Spares[_Count]()
+
+    def elect(self, lists: Iterable[np.ndarray], out: np.ndarray) -> None:
+        """Write the (queries, columns) winning class numbers, for `Searcher.search`'s lists."""
+        count = self._counts.take() or self._make_count()
+        for run in lists:
+            _elect(run, self.labels, self.ballots, count, out)
+            out = out[len(run) :]
+        self._counts.append(count)
+
+    def _make_count(self) -> _Count:
+        size = self.ballots.depth * LANES
+        return _Count(
+            self._commonest,
+            aligned_zeros(self._n_classes * LANES),
+            aligned_zeros(size, np.int32),
+            aligned_zeros(size),
+            aligned_zeros(size, np.int32),
+            aligned_zeros(len(self.ballots.n_neighbors) * LANES, np.int32),
+        )
 
 
 @kernel
@@ -109,20 +126,26 @@ def _elect(
     lists: np.ndarray, labels: np.ndarray, ballots: Ballots, count: _Count, out: np.ndarray
 ) -> None:
     for query in range(len(lists)):
-        n_voters, winners = count_voters(lists[query, 0], ballots.depth), out[query]
+        n_voters = count_voters(lists[query, 0], ballots.depth)
         tile, are_divided = -1, False
         for poll in range(len(ballots.tiles)):
             keys = lists[query, ballots.tiles[poll]]
             if tile != ballots.tiles[poll]:
                 tile, are_divided = ballots.tiles[poll], _read_labels(keys, n_voters, labels, count)
-            leader = load(count.voted_for, 0) if n_voters else repeated(np.int32(count.commonest))
             if are_divided:
                 cast_votes(keys, n_voters, ballots.powers[poll], count.totals)
-                leader = _count_down(n_voters, count)
-            for rank in range(n_voters * are_divided, ballots.depth):
-                store(count.leaders, rank + 1, leader)
-            for i in range(ballots.starts[poll], ballots.starts[poll + 1]):
-                winners[ballots.columns[i]] = count.leaders[ballots.places[i]]
+                _count_down(n_voters, count)
+            elif n_voters:
+                store(count.leaders, 0, load(count.voted_for, 0))
+            else:
+                store(count.leaders, 0, count.commonest)
+            counted = n_voters if are_divided else 1
+            for stop in range(ballots.starts[poll], ballots.starts[poll + 1]):
+                rank = min(ballots.n_neighbors[np.uint64(stop)], counted) - 1
+                store(count.winners, stop, load(count.leaders, rank))
+        winners = out[query]
+        for candidate in range(len(ballots.places)):
+            winners[ballots.columns[candidate]] = count.winners[ballots.places[candidate]]
 
 
 @inlined
@@ -139,8 +162,8 @@ def _read_labels(keys: np.ndarray, n_voters: int, labels: np.ndarray, count: _Co
 
 
 @inlined
-def _count_down(n_voters: int, count: _Count) -> Any:
-    """Note the leading class after each rank, and return the last. Of equals, the first leads."""
+def _count_down(n_voters: int, count: _Count) -> None:
+    """Note the leading class after each rank. Of classes with equal sums, the first leads."""
     sums, totals, voted_for = count.sums, count.totals, count.voted_for
     for rank in range(n_voters):
         for i in range(LANES):
@@ -158,8 +181,7 @@ def _count_down(n_voters: int, count: _Count) -> Any:
         total, label = load(totals, rank), load(voted_for, rank)
         leader = where((total > lead) | ((total == lead) & (leader > label)), label, leader)
         lead = where(total > lead, total, lead)
-        store(count.leaders, rank + 1, leader)
-    return leader
+        store(count.leaders, rank, leader)
 
 
 def vote_shares(

@@ -42,13 +42,13 @@ def scores(learner, grid, data, backend, **options):
 
 
 def test_a_cluster_gives_the_same_scores_and_gets_each_index_once(client, corpus, monkeypatch):
-    sent, state_of = [], Searcher.__getstate__
+    sent = []
 
     def counting(searcher):
         sent.append(searcher)
-        return state_of(searcher)
+        return vars(searcher)
 
-    monkeypatch.setattr(Searcher, "__getstate__", counting)
+    monkeypatch.setattr(Searcher, "__getstate__", counting, raising=False)
     remote = scores(BM25KNNClassifier(), GRID, corpus, "dask")
     assert client.cluster.scheduler.n_tasks > 10
     assert len(sent) == 5

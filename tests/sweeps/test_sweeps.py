@@ -218,7 +218,7 @@ def start_sweep(learner, grid, X, y, **fit_params):
         {name: params[name] for name in sweep.parameters & params.keys()} | s
         for s in ParameterGrid(grid)
     ]
-    assert all(sweep.covers(params | setting) for setting in settings)
+    assert not sweep.covers or all(sweep.covers(params | setting) for setting in settings)
     return settings, sweep.fit(clone(learner), settings, X, y, **fit_params)
 
 
