@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from fasttune.commands.result import Result
 
 _STOPPED = 128  # A shell's status for a program that a signal ended is this plus the signal.
-_MODEL_HELP = "a model.fasttune file, or the folder that holds it"
 log = logging.getLogger("fasttune")
 
 
@@ -115,7 +114,10 @@ def _predict(options: argparse.Namespace) -> None:
 
 def _evaluate(options: argparse.Namespace) -> None:
     from fasttune.commands.evaluate import evaluate
+    from fasttune.persistence import load_model
 
+    if (encoder := vars(options).pop("encoder")) is not None:
+        options.model = load_model(options.model, encoder)
     _report(evaluate, REPORT_FILES, **vars(options))
 
 
@@ -187,6 +189,8 @@ def _select_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget", type=float, default=60, metavar="SECONDS", help="time to search (default: 60)"
     )
+    about = "also try this sentence encoder: a name on the Hugging Face hub, or a folder"
+    parser.add_argument("--encoder", metavar="MODEL", help=about)
     _training_options(parser)
 
 
@@ -207,7 +211,7 @@ def _training_options(parser: argparse.ArgumentParser) -> None:
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help=_MODEL_HELP)
+    _model_options(parser)
     _data_options(parser, "the rows to label")
     add("--out", metavar="FILE", help=".csv, .tsv, .xlsx, .parquet, .json(l) (default: print CSV)")
     add("--top", type=_whole, metavar="N", help="add the N likeliest classes")
@@ -217,13 +221,19 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _evaluate_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    _model_options(parser)
     add = _data_options(parser, "labelled rows that the model did not learn from", "+")
     add("--label", metavar="COLUMN", help="the column of true classes (default: as in training)")
     add("--label-separator", metavar="TEXT", help="what joins labels (default: as in training)")
     add("--group", metavar="COLUMN", help="rows that share this count as one in the intervals")
     parser.add_argument("--out", metavar="DIR", help="also write a report there")
     _score_options(parser, "as in training")
+
+
+def _model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model.fasttune file, or the folder that holds it")
+    add("--encoder", help="where the model's sentence encoder is now: a folder, or a hub name")
 
 
 def _score_options(parser: argparse.ArgumentParser, usual: str) -> None:

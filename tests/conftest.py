@@ -23,6 +23,7 @@ def shared():
 def lasting_host():
     with ExitStack() as stack:
         start, modules = workers._host, ["fasttune.bandit.fitter", "fasttune.bandit.default_arms"]
+        modules.append("fasttune.linear.classifiers")
         yield cache(lambda: stack.enter_context(start(modules)))
 
 

@@ -25,7 +25,7 @@ LAYERS = [
     "bandit",
     "search",
     "sweeps core",
-    "text c45 trees svm",
+    "text c45 trees svm linear",
     "tables metrics",
     "cluster compiling options progress wording",
 ]

@@ -19,6 +19,7 @@ class Arm:
     `preparation` is one of `PREPARATIONS`. A space may also search it, under that name.
     `swept` is a grid that every trial covers whole, in one pass if the learner has a sweep.
     `out_of_bag` scores a forest by one fit on all rows, where no rows are tied together.
+    `trial_share` is the share of the budget after which a trial is cut short.
     """
 
     learner: Any
@@ -27,6 +28,7 @@ class Arm:
     first: Sequence[Setting] = ()
     swept: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     out_of_bag: bool = False
+    trial_share: float = 0.25
 
     def variants(self) -> list[Setting]:
         return list(ParameterGrid(dict(self.swept)))

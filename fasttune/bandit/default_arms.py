@@ -14,24 +14,28 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neural_network import MLPClassifier
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC
 
 from fasttune.bandit.arm import Arm, as_arm
 from fasttune.bandit.folds import TrainingRows
 from fasttune.bandit.talk_arms import talk_arms
+from fasttune.bandit.text_arms import arms_for_text_beside_columns, text_arms
 from fasttune.tables.columns import Table
-from fasttune.text.classifier import BM25KNNClassifier
 
 _FOREST_BYTES = 2e8
 _NODE_BYTES = 96  # in scikit-learn's trees
 
 
-def choose_arms(given: Any, data: TrainingRows, seconds: float) -> dict[str, Arm]:
+def choose_arms(
+    given: Any, data: TrainingRows, seconds: float, has_encoder: bool = False
+) -> dict[str, Arm]:
     """The arms that `BanditSearchCV`'s argument `arms` stands for."""
     if given is None and data.columns.is_text:
-        arms = text_arms()
+        arms = text_arms(has_encoder)
     elif given is None:
         arms = table_arms(data.table, len(data.classes), seconds, data.y[0].size)
+        if data.columns.has_text:
+            arms |= arms_for_text_beside_columns(has_encoder)
     elif given == "talk":
         arms = talk_arms()
     elif isinstance(given, Mapping) and given:
@@ -41,24 +45,6 @@ def choose_arms(given: Any, data: TrainingRows, seconds: float) -> dict[str, Arm
     if data.has_independent_rows and data.y.ndim == 1:
         return arms
     return {name: replace(arm, out_of_bag=False) for name, arm in arms.items()}
-
-
-def text_arms() -> dict[str, Arm]:
-    return {
-        "naive Bayes": _naive_bayes(["scaled", "counts"]),
-        "linear": Arm(
-            LinearSVC(dual=True, tol=0.01),
-            {"C": loguniform(0.03, 30), "class_weight": [None, "balanced"]},
-            first=[{"C": 0.7}],
-        ),
-        "BM25-kNN": Arm(
-            BM25KNNClassifier(),
-            {"k1": loguniform(0.2, 12), "b": uniform(0, 1)},
-            "counts",
-            [{"k1": 1.2, "b": 0.75}],
-            {"n_neighbors": [3, 5, 9, 15, 25, 51]},
-        ),
-    }
 
 
 def table_arms(table: Table, n_classes: int, seconds: float, n_outputs: int = 1) -> dict[str, Arm]:

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
+from fasttune.bandit.text_budget import affordable_folds
 from fasttune.tables.columns import Columns, Table
 from fasttune.tables.copies import find_copies
 from fasttune.tables.encoders import Preparation
@@ -62,6 +63,8 @@ def training_rows(
     is_ours = cv is None and groups is None
     copies = _copies(table, columns) if is_ours else None
     splits = _split(X, y, groups, copies, cv, seconds, seed)
+    if cv is None and table.texts and columns.is_text:
+        splits = splits[: affordable_folds(table.texts, len(classes), seconds)]
     has_names = isinstance(X, pd.DataFrame) and len(columns.names) > 1
     if has_names and (names := leaking_columns(columns.values(table), y, copies)):
         warnings.warn(note_on_leaks(names, "leave it out of X"), stacklevel=3)

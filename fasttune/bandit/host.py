@@ -25,6 +25,8 @@ def main(control: socket.socket, modules: list[str]) -> None:
     for module in ("fasttune.compiling", *modules):
         with suppress(Exception):  # The worker will say what is wrong, when it needs the module.
             import_module(module)
+    if any(module.startswith(("fasttune.linear.", "fasttune.text.")) for module in modules):
+        _start_numba()
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -37,6 +39,13 @@ def main(control: socket.socket, modules: list[str]) -> None:
                 os._exit(0)
         os.close(descriptors[0])
     os.killpg(0, signal.SIGKILL)  # The caller is gone, perhaps killed: leave no worker behind.
+
+
+def _start_numba() -> None:
+    """Each new worker would otherwise spend a third of a second of its first trial on this."""
+    from numba.core.registry import cpu_target
+
+    cpu_target.target_context.refresh()
 
 
 def _serve(caller: Connection) -> None:

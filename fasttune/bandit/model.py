@@ -1,7 +1,7 @@
 """What a search leaves behind: weighted learners, and how their answers become probabilities."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -10,6 +10,9 @@ from sklearn.base import clone
 from fasttune.bandit.array_learners import ArrayLearner, as_arrays, is_plain_forest, narrowest_duels
 from fasttune.tables.columns import Columns, Table
 from fasttune.tables.encoders import Preparation
+
+if TYPE_CHECKING:  # A model of a table predicts without Numba.
+    from fasttune.tables.text_features import TextFeatures
 
 
 @dataclass
@@ -54,17 +57,23 @@ class Model:
     members: list[Member]
     class_weights: np.ndarray  # one per class; they can favour the rare ones
     thresholds: Thresholds | None = None  # for sets of labels, in place of those weights
+    text_features: TextFeatures | None = None
 
     def __post_init__(self) -> None:
         # These two preparations leave the input to the learner's own checks and encoding.
         self.members = [
             m if m.preparation.kind in ("raw", "mixed") else m.with_arrays() for m in self.members
         ]
+        if self.text_features:
+            kinds = [member.preparation.kind for member in self.members]
+            self.text_features = self.text_features.needed_by(kinds)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         table, n_classes = self.columns.encode(X), len(self.class_weights)
         if not len(table.numbers):
             return np.empty((0, n_classes))
+        if self.text_features:
+            table = self.text_features.add_to(table)
         blend: Any = sum(
             member.weight * member.predict_proba(table, n_classes) for member in self.members
         )

@@ -50,6 +50,9 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         None is five folds, of which a large table on a short budget uses only the first.
     ensemble : bool, default=True
         False predicts with the best single learner.
+    encoder : str, path or None, default=None
+        A pretrained sentence encoder, by its name on the Hugging Face hub or its folder. It adds
+        arms for texts, and encodes each text once, off the clock. It needs the extra `encoder`.
     n_jobs : int or None, default=None
         Worker processes, each on one thread.
     random_state : int, RandomState or None, default=None
@@ -83,6 +86,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         scoring: Any = None,
         cv: Any = None,
         ensemble: bool = True,
+        encoder: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         progress: bool | None = None,
@@ -96,6 +100,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         self.scoring = scoring
         self.cv = cv
         self.ensemble = ensemble
+        self.encoder = encoder
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.progress = progress
@@ -105,7 +110,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         budget = self._budget()
         # A saved model loads and predicts without any of this.
         from fasttune.bandit.folds import training_rows
-        from fasttune.bandit.loop import plan_trials, select
+        from fasttune.bandit.loop import plan_trials, read_texts, select
         from fasttune.compiling import Watcher
 
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -115,9 +120,12 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
                 X, *_two_or_more_classes(y), groups, self.cv, budget.planned_seconds, seed
             )
             trials = plan_trials(self, data, budget, seed)
+            features, data = read_texts(self, trials, data)
             chosen = select(trials, data, n_workers, seed, self.progress)
         self._describe(data.columns, data.classes)
-        self.model_ = Model(data.columns, chosen.members, chosen.class_weights, chosen.thresholds)
+        self.model_ = Model(
+            data.columns, chosen.members, chosen.class_weights, chosen.thresholds, features
+        )
         self.members_ = pd.DataFrame(chosen.sources, columns=["arm", "params", "weight"])
         self.best_params_, self.best_score_ = chosen.best_params, chosen.best_score
         self.validation_rows_ = data.rows[trials.risk.rows[: len(chosen.proba)]]
@@ -136,6 +144,8 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
         if (numbers.ndim == 2) != hasattr(self, "thresholds_"):
             raise ValueError("refit needs a y of the same kind as fit's: a column, or a matrix.")
         columns, table = Columns.learn(X)
+        if features := self.model_.text_features:
+            features, table = features.learn(table)
         members = []
         for member in self.model_.members:
             preparation = Preparation.learn(member.preparation.kind, table, numbers)
@@ -150,7 +160,7 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
             values = pd.Series(thresholds.values, self.classes_)
             values = values.reindex(classes, fill_value=values.min())
             thresholds = replace(thresholds, values=values.to_numpy())
-        self.model_ = Model(columns, members, weights.to_numpy(), thresholds)
+        self.model_ = Model(columns, members, weights.to_numpy(), thresholds, features)
         self._describe(columns, classes)
         return self
 

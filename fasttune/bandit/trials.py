@@ -24,7 +24,6 @@ from fasttune.bandit.workers import Patience, Worker
 
 _FAULTS = ("failed", "crashed")
 _FAULTS_TO_GIVE_UP = 10  # on an arm that has finished no trial
-_TRIAL_SHARE = 0.25  # of the budget; it doubles each time that it cuts short an arm with no result
 _SHORTEST_LIMIT = 0.5  # seconds for a fold, which may have to load a library
 _FINAL_SHARE = 0.2  # of the budget, at most, to fit a blend's members on all rows
 
@@ -153,8 +152,10 @@ class Trials:
         return self.risk.on_fold(run.proba[fold], fold)
 
     def _limit(self, name: str, n_fits: int) -> float:
+        """It doubles each time that it cuts short an arm with no result."""
         doublings = 0 if self.races[name].incumbent else min(self._outcomes[name, "timeout"], 9)
-        return max(_TRIAL_SHARE * self.budget.seconds / n_fits, _SHORTEST_LIMIT) * 2**doublings
+        seconds = self.arms[name].trial_share * self.budget.seconds
+        return max(seconds / n_fits, _SHORTEST_LIMIT) * 2**doublings
 
     def _call(self, method: str, worker: Worker, patience: Patience, *arguments: Any) -> Any:
         self._turn.release()

@@ -20,7 +20,7 @@ from fasttune.files.opening import AnyPath
 from fasttune.files.reading import BATCH_ROWS, read_batches
 from fasttune.files.writing import write_table
 from fasttune.options import command, option
-from fasttune.persistence import FILE_NAME
+from fasttune.persistence import FILE_NAME, load_model
 from fasttune.tables.cells import Cells
 from fasttune.tables.columns import Columns
 from fasttune.tables.label_sets import as_tuples, join_labels
@@ -86,12 +86,13 @@ def write_predictions(
     encoding: str | None,
     sheet: str | None,
     n_jobs: int | None,
+    encoder: AnyPath | None = None,
     **wanted: Any,
 ) -> None:
     """Write the table of `predict` to `out`, or as CSV to standard output, without holding it."""
     if out is not None:
         refuse_to_replace(out, paths_in(data, model, Path(model, FILE_NAME)))
-    labeller = _Labeller(Classifier(model, n_jobs), **wanted)
+    labeller = _Labeller(Classifier(load_model(model, encoder), n_jobs), **wanted)
     # Rows on the screen show the progress themselves.
     labeller.show_progress = False if out is None and sys.stdout.isatty() else None
     has_types = out is not None and not {".csv", ".tsv"} & {*Path(str(out).lower()).suffixes[-2:]}

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 
 from fasttune.bandit.budget import Clock
 from fasttune.bandit.search import BanditSearchCV
+from fasttune.bandit.text_budget import affordable_folds
 from fasttune.commands.baselines import MAJORITY, baseline_arm, in_sentence
 from fasttune.commands.confidence import from_probabilities
 from fasttune.commands.examples import Data, Source
@@ -22,8 +24,10 @@ from fasttune.commands.result import Result
 from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.training import Baseline, TrainingRun
 from fasttune.compiling import Watcher
+from fasttune.files.opening import AnyPath
 from fasttune.metrics.intervals import Answers, clearly_ahead
 from fasttune.options import option
+from fasttune.tables.sentence_encoder import SentenceEncoder
 from fasttune.tables.splits import Split
 from fasttune.wording import count, quoted
 
@@ -46,6 +50,7 @@ def select(
     encoding: str | None = None,
     sheet: str | None = None,
     budget: float = 60,
+    encoder: AnyPath | None = None,
     scoring: str | None = None,
     folds: int = 5,
     seed: int = 0,
@@ -55,12 +60,18 @@ def select(
 
     The other arguments are those of `tune`, but without `text` every column is used. Ctrl-C ends
     the search early, and the best so far is judged and refitted.
+
+    `encoder` is a pretrained sentence encoder, by its name on the Hugging Face hub or its folder.
+    Each text is encoded once, before the budget starts, and the folds decide whether that helps.
     """
     if not (isinstance(budget, Real) and 0 < budget < math.inf):
         raise ValueError(f"{option('budget')} must be above 0 seconds, not {quoted(budget)}.")
+    fetched = None if encoder is None else SentenceEncoder.fetch(encoder)
     source = Source(data, text, label, group, test, encoding, sheet, drop, time, label_separator)
     training = TrainingRun(source, scoring, folds, seed, texts_only=False)
     examples, plan, scoring = training.examples, training.plan, training.held_out.scoring
+    if fetched:
+        _encode(fetched, examples.texts, n_jobs)
     with Watcher((clock := Clock()).hold).listening():
         training.score_baselines(n_jobs)
     # The baselines run once more, in a fold. Where they are slow, the search makes room for them.
@@ -73,8 +84,11 @@ def select(
     )
     # Where no rows are tied together, the search's own folds let it score forests out of bag.
     cv = plan.folds if plan.is_tied or folds != 5 else None
+    if cv and folds == 5 and examples.texts and examples.columns.is_text:
+        texts = [examples.texts[row] for row in plan.train]
+        cv = cv[-affordable_folds(texts, len(examples.classes), seconds) :]
     shared: dict[str, Any] = {"scoring": scoring, "n_jobs": n_jobs, "random_state": seed}
-    model = search = BanditSearchCV(seconds, cv=cv, **shared)
+    model = search = BanditSearchCV(seconds, cv=cv, encoder=fetched, **shared)
     notes = _fit(search, training)
 
     log.info("Comparing the result with the baselines, and refitting on all rows.")
@@ -97,6 +111,10 @@ def select(
     own = np.arange(examples.n_own)
     if len(plan.train) < len(own):
         timed_step("Fitting on all rows", model.refit, examples.take(own), training.labels(own))
+    if fetched:
+        fetched.forget()
+        search.encoder = fetched.name
+        training.held_out.note([_note_on_encoder(fetched, model)])
     model.validation_rows_ = examples.places["position"].to_numpy()[validated]
     report = training.report(
         model,
@@ -106,6 +124,22 @@ def select(
         searched=count(len(search.history_), "trial"),
     )
     return Result(model, report, paths_in(data, test), _results(search.history_))
+
+
+def _encode(encoder: SentenceEncoder, texts: list[str] | None, n_jobs: int | None) -> None:
+    if not texts:
+        raise ValueError(
+            f"{option('encoder')} needs a column of texts, and the data has none. "
+            f"Name one with {option('text')}."
+        )
+    log.info("Encoding %s with %s.", count(len(texts), "text"), encoder)
+    encoder.remember(texts, effective_n_jobs(n_jobs))
+
+
+def _note_on_encoder(encoder: SentenceEncoder, model: BanditSearchCV) -> str:
+    if (features := model.model_.text_features) and features.encoder:
+        return f"The model uses {encoder}. Its file does not hold it, so predicting needs it too."
+    return "The folds chose no learner that uses the encoder, so the model does without it."
 
 
 def _fit(search: BanditSearchCV, training: TrainingRun) -> list[str]:

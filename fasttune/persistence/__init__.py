@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath, check_archive
+from fasttune.options import option
 from fasttune.persistence.estimators import build
 from fasttune.persistence.manifest import Unreadable, first_line, make_manifest, read_manifest
 from fasttune.persistence.migrations.format_1 import from_format_1
@@ -51,11 +52,24 @@ def _compression(name: str, content: Any) -> int:
     return zipfile.ZIP_STORED if is_dense else zipfile.ZIP_ZSTANDARD
 
 
-def load_model(path: AnyPath) -> Any:
+def load_model(path: AnyPath, encoder: AnyPath | None = None) -> Any:
     """Read what `save_model`, `fasttune tune` or `fasttune select` wrote. It runs no code from it.
 
     Raises ValueError, naming the cause, for a file that is damaged, foreign or too new.
+
+    A model that uses a sentence encoder looks for it where training found it, and downloads
+    nothing. `encoder` names another folder that holds it, or its hub name, to download it.
     """
+    model = _read_model(path)
+    features = getattr(getattr(model, "model_", None), "text_features", None)
+    if encoder is not None:
+        if not (features and features.encoder):
+            raise ValueError(f"{path} uses no encoder, so leave out {option('encoder')}.")
+        features.encoder = features.encoder.found_at(encoder)
+    return model
+
+
+def _read_model(path: AnyPath) -> Any:
     if Path(path).is_dir():
         path = Path(path, FILE_NAME)
     with open(path, "rb") as file:

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -33,7 +34,9 @@ _OTHERWISE = "fitted parameters, which can reveal values from the training rows"
 
 def make_manifest(model: Any, has_foreign: bool) -> dict[str, Any]:
     libraries = ["fasttune", "numpy", "scipy", "scikit-learn", *["skops"] * has_foreign]
-    return {
+    features = getattr(getattr(model, "model_", None), "text_features", None)
+    encoder = {"encoder": asdict(features.encoder)} if features and features.encoder else {}
+    return encoder | {
         "format": FORMAT,
         "version": VERSION,
         "libraries": {name: _version(name) for name in libraries},

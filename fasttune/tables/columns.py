@@ -31,10 +31,15 @@ class Table(NamedTuple):
     codes: np.ndarray  # places among each column's categories; -1 where missing
     wide: sparse.csr_array  # a sparse matrix as given, or the term counts of the texts
     raw: Any = None  # the input itself, for learners that prepare it themselves
+    texts: list[str] | None = None  # for `TextFeatures`, which makes the next two from them
+    grams: tuple[sparse.csr_array, ...] = ()  # counts of word pairs and of character n-grams
+    embeddings: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> Table:
         raw = None if self.raw is None else _safe_indexing(self.raw, rows)
-        return Table(self.numbers[rows], self.codes[rows], self.wide[rows], raw)
+        blocks = self.numbers[rows], self.codes[rows], self.wide[rows]
+        embeddings = None if self.embeddings is None else self.embeddings[rows]
+        return Table(*blocks, raw, None, tuple(counts[rows] for counts in self.grams), embeddings)
 
 
 @dataclass(kw_only=True)
@@ -153,7 +158,8 @@ class Columns:
                 codes[:, i] = self._used[place].codes(frame[frame.columns[place]], cells)
             texts = self._texts(frame, cells) if self.has_text else None
         wide = sparse.csr_array((len(frame), 0)) if texts is None else self._count(texts, learning)
-        return Table(numbers, codes, wide, texts if self.layout == "texts" else self._raw(X, cells))
+        raw = texts if self.layout == "texts" else self._raw(X, cells)
+        return Table(numbers, codes, wide, raw, texts)
 
     def with_counts(self, X: TypedCells, counts: Any, texts: list[str] | None) -> Table:
         """As `encode`, for a caller who has counted the words of the texts already."""

@@ -21,14 +21,31 @@ PREPARATIONS = {
     "dense": "as plain, with the few sparse columns that tell most about the label, made dense",
     "mixed": "gaps and categories as they are, in a DataFrame",
     "counts": "the term counts alone",
+    "text": "counts of words, pairs and character n-grams, and other columns as squashed",
+    "encoded text": "as text, with the sentence encoder's vectors",
+    "embedding": "the sentence encoder's vectors alone",
     "raw": "the input as it was given",
 }
+NEED_GRAMS, NEED_ENCODER = {"text", "encoded text"}, {"encoded text", "embedding"}
 _MAX_LEVELS = 64
 _MOST_SHARES = 16  # columns of class shares for one column of categories
 _PRIOR_ROWS = 1  # how many rows the overall shares count as, in those of a category
 _TOP_COLUMNS = 1000
 _DENSE_COLUMNS = 200
 _LIMIT = 1e6  # far inside float32, even squared and summed
+
+
+@dataclass
+class TextRows:
+    """What the preparations "text" and "encoded text" give."""
+
+    counts: list[sparse.csr_array]  # uint8: words, word pairs and character n-grams
+    embeddings: np.ndarray  # with no columns for "text"
+    others: np.ndarray  # the columns that are not texts
+
+    @property
+    def nbytes(self) -> int:
+        return sum(5 * block.nnz for block in self.counts) + self.embeddings.nbytes
 
 
 @dataclass
@@ -85,11 +102,15 @@ class Preparation:
             return table.raw
         if self.kind == "counts":
             return _narrow_indices(table.wide)
+        if self.kind == "embedding":
+            return table.embeddings
         table = table._replace(codes=_ranked(table.codes, self.ranks))
         if self.kind == "mixed" and not len(self.wide_columns):
             return self._frame(table)
         blocks = [*self._numbers(table), *self._categories(table), *self._shares(table, y)]
         dense = np.hstack(blocks, dtype=np.float32)
+        if self.kind in NEED_GRAMS:
+            return self._text_rows(table, dense)
         if not len(self.wide_columns):
             return dense if dense.shape[1] else np.zeros((len(dense), 1), np.float32)
         wide = self._wide(table)
@@ -131,6 +152,10 @@ class Preparation:
             wide.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(wide.indptr))
         return wide.astype(np.float32)
 
+    def _text_rows(self, table: Table, others: np.ndarray) -> TextRows:
+        embeddings = others[:, :0] if self.kind == "text" else np.asarray(table.embeddings)
+        return TextRows([as_bytes(table.wide), *table.grams], embeddings, others)
+
     def _frame(self, table: Table) -> pd.DataFrame:
         categories = [
             pd.Series(pd.Categorical.from_codes(pd.Index(levels).get_indexer(codes), levels))
@@ -140,7 +165,8 @@ class Preparation:
 
 
 def _bounded(kind: str, values: np.ndarray) -> np.ndarray:
-    return np.arcsinh(values) if kind in ("squashed", "top") else values.clip(-_LIMIT, _LIMIT)
+    is_squashed = kind in ("squashed", "top", *NEED_GRAMS)
+    return np.arcsinh(values) if is_squashed else values.clip(-_LIMIT, _LIMIT)
 
 
 def _offsets_and_scales(kind: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -215,6 +241,8 @@ def _weigh_wide(
     kind: str, wide: sparse.csr_array, y: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The sparse columns to keep, their weights, and whether they are treated as term counts."""
+    if kind in NEED_GRAMS | NEED_ENCODER:
+        return np.zeros(0, np.intp), np.zeros(0), False
     frequencies = np.bincount(wide.indices[wide.data != 0], minlength=wide.shape[1])
     kept = np.flatnonzero(frequencies)
     if kind in ("plain", "ordinal") and len(kept) > _TOP_COLUMNS and frequencies.max() > 2:
@@ -234,6 +262,12 @@ def _chi_squared(wide: sparse.csr_array, y: np.ndarray) -> np.ndarray:
     by_class = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y))))) @ (wide != 0)
     totals = by_class.sum(axis=0)
     return (len(y) / np.bincount(y).clip(1)) @ by_class.power(2) / totals - totals
+
+
+def as_bytes(counts: sparse.csr_array) -> sparse.csr_array:
+    """Counts stop at 255, where their logarithm has all but stopped rising."""
+    parts = counts.data.clip(max=255).astype(np.uint8), counts.indices, counts.indptr
+    return sparse.csr_array(parts, shape=counts.shape)
 
 
 def _narrow_indices(matrix: Any) -> sparse.csr_array:

@@ -158,7 +158,9 @@ def _learn_kinds(characters: np.ndarray) -> None:
     for code in np.unique(characters[_KINDS[1].take(characters) == _UNSEEN]).tolist():
         kind = _kind(chr(code))
         is_space = chr(code).isspace() or chr(code) == "\N{ZERO WIDTH SPACE}"
-        _KINDS[:, code] = kind, _BREAK if is_space else _SILENT if kind == _SILENT else _LETTER
+        # A variation selector is no part of a word, but it is one of the text's characters.
+        is_silent = kind == _SILENT and unicodedata.category(chr(code)) == "Cf"
+        _KINDS[:, code] = kind, _BREAK if is_space else _SILENT if is_silent else _LETTER
 
 
 def _default_tokens(texts: Sequence[str], at_spaces: bool) -> Tokens:

@@ -10,13 +10,16 @@ import pytest
 from scipy import sparse
 from sklearn import ensemble, svm
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 from fasttune import BanditSearchCV, load_model, save_model
+from fasttune.bandit.arm import Arm
 from fasttune.bandit.array_learners import ArrayLearner, as_arrays
-from fasttune.bandit.default_arms import table_arms, text_arms
+from fasttune.bandit.default_arms import table_arms
 from fasttune.bandit.model import Member, Model, answer_of, probabilities
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
@@ -27,8 +30,10 @@ RANDOM = np.random.default_rng(0)
 NUMBERS = (RANDOM.random((200, 6)) * (RANDOM.random((200, 6)) < 0.7)).astype(np.float32)
 CLASSES = (NUMBERS[:, :2].sum(axis=1) * 2).astype(int)
 COLUMNS, TABLE = Columns.learn(NUMBERS)
-ARMS = table_arms(TABLE, 4, 60) | {f"text {name}": arm for name, arm in text_arms().items()}
-del ARMS["text BM25-kNN"]
+ARMS = table_arms(TABLE, 4, 60) | {
+    "naive Bayes": Arm(MultinomialNB(), {}, first=[{}]),
+    "linear SVM": Arm(LinearSVC(), {}, first=[{}]),
+}
 
 
 def small(name):

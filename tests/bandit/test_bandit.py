@@ -144,8 +144,8 @@ def test_format_1_opens_whole():
 
 def test_texts_and_a_column_of_text():
     train, test = tickets(), tickets(seed=1)
-    found = search(3).fit(train["text"].tolist(), train["label"])
-    assert set(found.history_["arm"]) == {"BM25-kNN", "naive Bayes", "linear"}
+    found = search(4).fit(train["text"].tolist(), train["label"])
+    assert set(found.history_["arm"]) == {"BM25-kNN", "naive Bayes", "linear", "NB-weighted linear"}
     assert found.score(test["text"].tolist(), test["label"]) > 0.75
     mixed = [table[["text"]].assign(noise=np.arange(150) % 7) for table in (train, test)]
     assert search(4).fit(mixed[0], train["label"]).score(mixed[1], test["label"]) > 0.75

@@ -25,7 +25,7 @@ from fasttune.bandit.racing import Race, TrialFailed
 from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
 from fasttune.tables.columns import Columns
-from fasttune.tables.encoders import PREPARATIONS, Preparation
+from fasttune.tables.encoders import NEED_ENCODER, NEED_GRAMS, PREPARATIONS, Preparation
 from fasttune.tables.splits import stratified_splits
 
 BRANCHED = [
@@ -116,7 +116,9 @@ def test_splits_cover_each_row_once_and_spread_each_class():
         assert sorted([*train, *valid]) == list(range(61))
 
 
-@pytest.mark.parametrize("kind", sorted(set(PREPARATIONS) - {"raw", "counts", "mixed"}))
+@pytest.mark.parametrize(
+    "kind", sorted(set(PREPARATIONS) - {"raw", "counts", "mixed"} - NEED_GRAMS - NEED_ENCODER)
+)
 def test_preparations_give_finite_numbers_and_keep_sparse_sparse(kind):
     y = np.arange(6) % 2
     frame = pd.DataFrame(
