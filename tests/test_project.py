@@ -26,7 +26,8 @@ LAYERS = [
     "search",
     "sweeps core",
     "text c45 trees svm linear",
-    "tables metrics",
+    "tables",
+    "metrics",
     "cluster compiling options progress wording",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
