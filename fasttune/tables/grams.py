@@ -141,13 +141,14 @@ def tally(
         pieces = Runs(np.arange(n_texts, dtype=np.int32), np.arange(n_texts + 1))
     else:
         room = int(np.diff(terms.starts).take(pieces.numbers).sum())
-    rows = Runs(np.empty(room, np.int32), np.zeros_like(pieces.starts))
-    counts, places = np.empty(room, np.int32), np.full(len(columns), -1)
-    _tally(pieces, terms, columns.astype(np.int32, copy=False), places, rows, counts)
-    size = rows.starts[-1]
-    starts = rows.starts.astype(np.int32) if size < 2**31 else rows.starts
-    shape = len(starts) - 1, n_columns
-    return sparse.csr_array((counts[:size], rows.numbers[:size], starts), shape=shape)
+    indices, counts = np.empty(room, np.int32), np.empty(room, np.int32)
+    starts, places = np.zeros_like(pieces.starts), np.full(len(columns), -1)
+    columns = columns.astype(np.int32, copy=False)
+    _tally(pieces, terms, columns, places, Runs(indices, starts), counts)
+    for entries in indices, counts:  # SciPy would copy a slice.
+        entries.resize(starts[-1], refcheck=False)
+    starts = starts.astype(np.int32) if len(counts) < 2**31 else starts
+    return sparse.csr_array((counts, indices, starts), shape=(len(starts) - 1, n_columns))
 
 
 @kernel
