@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from fasttune.commands.grid import DEFAULT_GRID, parse_numbers
+from fasttune.commands.grid import DEFAULT_GRID, PARAMETERS, parse_ngrams, parse_numbers
 from fasttune.commands.paths import FILES, REPORT_FILES, check_folder, paths_in
 from fasttune.experiments import DEFAULT_OUT, PROFILES
 from fasttune.options import on_command_line
@@ -94,7 +94,7 @@ def _tune(options: argparse.Namespace) -> None:
     from fasttune.cluster import on_cluster
     from fasttune.commands.tune import tune
 
-    given = {name: vars(options).pop(name) for name in (*DEFAULT_GRID, "idf")}
+    given = {name: vars(options).pop(name) for name in PARAMETERS}
     options.grid = {name: values for name, values in given.items() if values is not None}
     with on_cluster(vars(options).pop("scheduler")):
         _report(tune, FILES, **vars(options))
@@ -173,14 +173,23 @@ def _parser() -> argparse.ArgumentParser:
 
 def _tune_options(parser: argparse.ArgumentParser) -> None:
     _training_options(parser)
+    repeats = "deal the folds this many times (default: more than once if the rows are few)"
+    parser.add_argument("--repeats", type=_whole, metavar="N", help=repeats)
     _scheduler_option(parser)
     add = parser.add_argument_group(
         "the grid", "NUMBERS is a list such as 1,3,5 or a range such as 0:1:0.25 (first:last:step)."
     ).add_argument
-    for name, flag in {"k1": "--k1", "b": "--b", "n_neighbors": "--neighbors"}.items():
-        default = ",".join(f"{value:g}" for value in DEFAULT_GRID[name])
-        add(flag, dest=name, type=_numbers, metavar="NUMBERS", help=f"default: {default}")
-    add("--weights", type=_names, metavar="NAMES", help="default: similarity,uniform")
+    for name, values in DEFAULT_GRID.items():
+        are_names = isinstance(values[0], str)
+        default = ",".join(value if are_names else f"{value:g}" for value in values)
+        kind, shown = (_names, "NAMES") if are_names else (_numbers, "NUMBERS")
+        flag = "--neighbors" if name == "n_neighbors" else f"--{name}"
+        add(flag, dest=name, type=kind, metavar=shown, help=f"default: {default}")
+    ngrams = "a term's words or characters (default: 1,1-2 for word, and 4 or 5 for the others)"
+    add("--ngrams", dest="ngram_range", type=_ngrams, metavar="LENGTHS", help=ngrams)
+    add("--delta", type=_numbers, metavar="NUMBERS", help="default: 1 for bm25+, 0.5 for bm25l")
+    share = "for sets of labels, the share of the vote that gives one (default: 0.15 to 0.6)"
+    add("--threshold", type=_numbers, metavar="NUMBERS", help=share)
     add("--idf", type=_names, metavar="NAMES", help="of lucene (the default), robertson and atire")
     add("--stop-words", choices=["english"], help="leave out very common words")
 
@@ -307,11 +316,14 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _numbers(text: str) -> list[int | float]:
+def _parsed[T](parse: Callable[[str], T], text: str) -> T:
     try:
-        return parse_numbers(text)
+        return parse(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(error) from None
+
+
+_numbers, _ngrams = partial(_parsed, parse_numbers), partial(_parsed, parse_ngrams)
 
 
 def _names(text: str) -> list[str]:

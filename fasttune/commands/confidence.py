@@ -27,6 +27,8 @@ class Calibration(TypedDict):
     # A text is vague if it shares no other words with the training texts. It keeps only this share
     # of its confidence above a blind guess.
     common_words: NotRequired[list[str]]
+    telling_words: NotRequired[list[str]]  # the others, where the model's vocabulary lacks them
+    pieces: NotRequired[tuple[int, int]]  # To share so many characters of such a word is enough.
     vague_share: NotRequired[float]
 
 

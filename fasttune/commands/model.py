@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from itertools import compress
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -15,6 +16,7 @@ from fasttune.commands.examples import Examples
 from fasttune.options import command, option
 from fasttune.persistence import load_model
 from fasttune.tables.columns import Columns, TypedCells
+from fasttune.tables.grams import count_grams, count_known_grams
 from fasttune.tables.label_sets import as_tuples, join_labels
 from fasttune.tables.tokens import count_known_terms
 from fasttune.text.classifier import BM25KNNClassifier
@@ -79,13 +81,26 @@ class Classifier:
         if calibration and "common_words" in calibration:
             known = count_known_terms(X, None, self._telling_words)
             vague = np.diff(known.indptr) == 0
+            if "pieces" in calibration and vague.any():
+                texts, cut = [*compress(X, vague)], ("char_wb", calibration["pieces"])
+                common = calibration["common_words"]
+                known = count_known_grams(texts, self._telling_pieces, *cut, None, common)
+                vague[vague] = np.diff(known.indptr) == 0
         return confidence(predictions, calibration, vague, len(self.estimator.classes_))
 
     @cached_property
     def _telling_words(self) -> dict[str, int]:
-        common = set(self.estimator.confidence_["common_words"])
-        telling = (word for word in vocabulary_of(self.estimator) or () if word not in common)
+        calibration = self.estimator.confidence_
+        common = set(calibration["common_words"])
+        words = calibration.get("telling_words", vocabulary_of(self.estimator))
+        telling = (word for word in words if word not in common)
         return {word: column for column, word in enumerate(telling)}
+
+    @cached_property
+    def _telling_pieces(self) -> np.ndarray:
+        return count_grams([*self._telling_words], "char_wb", self.estimator.confidence_["pieces"])[
+            1
+        ]
 
 
 def row_hashes(examples: Examples) -> np.ndarray:

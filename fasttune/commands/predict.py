@@ -26,6 +26,7 @@ from fasttune.tables.columns import Columns
 from fasttune.tables.label_sets import as_tuples, join_labels
 from fasttune.tables.labels import indicators
 from fasttune.tables.names import choose_texts, free_name
+from fasttune.tables.tokens import count_terms
 from fasttune.text.classifier import BM25KNNClassifier
 from fasttune.wording import count, quoted
 
@@ -223,7 +224,10 @@ def _explanations(
     for start in range(0, len(texts), step):
         table = model.explain(texts[start : start + step])
         table["query"] += start
-        for query, words in _deciding_words(table, predicted).items():
+        shares = _winning_shares(table, predicted)
+        if model.analyzer != "word":
+            shares = _by_whole_word(shares, model, texts[start : start + step], start)
+        for query, words in _deciding_words(shares).items():
             columns["deciding_words"][query] = ", ".join(words)
         nearest = table[table["rank"] <= shown].drop_duplicates(["query", "rank"])
         cited = nearest[["query", "rank", "neighbor", "label"]].itertuples(index=False)
@@ -232,15 +236,36 @@ def _explanations(
     return columns
 
 
-def _deciding_words(table: pd.DataFrame, predicted: np.ndarray) -> dict[int, list[str]]:
+def _winning_shares(table: pd.DataFrame, predicted: np.ndarray) -> pd.DataFrame:
+    """What each query's terms added to the similarity of the voters who won."""
     queries, labels = table["query"].to_numpy(), table["label"].to_numpy()
     if isinstance(predicted[0], list):
         pairs = zip(labels, predicted[queries], strict=True)
         winning = table.loc[[not {*theirs}.isdisjoint(ours) for theirs, ours in pairs]]
     else:
         winning = table[labels == predicted[queries]]
-    totals = winning.groupby(["query", "word"], as_index=False)["share"].sum()
-    top = totals.sort_values("share", ascending=False, kind="stable").groupby("query")
+    return winning.groupby(["query", "word"], as_index=False)["share"].sum()
+
+
+def _by_whole_word(
+    shares: pd.DataFrame, model: BM25KNNClassifier, texts: list[str], first_query: int
+) -> pd.DataFrame:
+    """Divide each run of characters' share among the query's words that hold it, if any do."""
+    in_texts, words = count_terms(texts, model.tokenizer, model.stop_words)
+    in_words, runs = count_terms(words, str.split, None, "char_wb", model.ngram_range)
+    (query, word), (holder, run) = in_texts.nonzero(), in_words.nonzero()
+    held = pd.DataFrame({"query": query + first_query, "number": word}).merge(
+        pd.DataFrame({"number": holder, "word": np.array(runs, object)[run]})
+    )
+    held["whole"] = np.array(words, object)[held["number"]]
+    found = shares.astype({"word": object}).merge(held, "left", ["query", "word"])
+    found["share"] /= found.groupby(["query", "word"])["share"].transform("size")
+    found["word"] = found["whole"].fillna(found["word"])
+    return found.groupby(["query", "word"], as_index=False)["share"].sum()
+
+
+def _deciding_words(shares: pd.DataFrame) -> dict[int, list[str]]:
+    top = shares.sort_values("share", ascending=False, kind="stable").groupby("query")
     words: dict[int, list[str]] = {}
     for query, word in top.head(_WORDS_SHOWN)[["query", "word"]].itertuples(index=False):
         words.setdefault(query, []).append(word)

@@ -54,6 +54,7 @@ class Result:
             "members": report.members.to_dict("records"),
             "best_params": report.best_params,
             "cv_score": report.cv_score if np.isfinite(report.cv_score) else None,
+            "untuned_cv_score": report.untuned_cv_score,
             "test_score": chosen["score"],
             "test_interval": [chosen["low"], chosen["high"]],
             "test_rows": report.test_rows,
@@ -81,7 +82,8 @@ class Result:
                 lines.append(f"Best trial's cross-validated {report.scoring}: {cv_score}")
             else:
                 lines.append(f"Best settings: {settings_line(report.best_params or {})}")
-                lines.append(f"Cross-validated {report.scoring}: {cv_score}")
+                untuned = f"{report.untuned_cv_score:.4f} untuned"
+                lines.append(f"Cross-validated {report.scoring}: {cv_score}, against {untuned}")
             lines.append(f"Held-out {report.scoring}, on {rows} (95% interval):")
         width = scores["method"].str.len().max()
         lines += [

@@ -25,6 +25,7 @@ from fasttune.commands.words import ClassWords, class_words
 from fasttune.metrics.intervals import Answers
 from fasttune.options import option
 from fasttune.report.contents import Report
+from fasttune.tables.grams import count_grams
 from fasttune.tables.label_sets import number_sets
 from fasttune.tables.splits import Plan
 from fasttune.tables.tokens import count_terms
@@ -107,21 +108,35 @@ class TrainingRun:
         majority = baselines.majority(self.examples.labels[train], len(test), held_out.n_classes)
         held_out.baselines[baselines.MAJORITY] = held_out.estimate(majority)
 
-    def calibrate(self, rows: np.ndarray, found: Predictions, predicted: np.ndarray) -> None:
-        """Learn confidence from out-of-fold predictions, and their class numbers, for `rows`."""
+    def calibrate(
+        self, rows: np.ndarray, found: Predictions, predicted: np.ndarray, knn: Any = None
+    ) -> None:
+        """Learn confidence from out-of-fold predictions, and their class numbers, for `rows`.
+
+        Pass the model as `knn` if it is a BM25-kNN, whose terms may not be words.
+        """
         right, vague = are_right(predicted, self.examples.labels[rows]), None
         n_classes = int(np.count_nonzero(self.examples.sizes(self.plan.train)))
         self.calibration = Calibration(weights=fit_weights(found, right))
         if self._class_words and self.examples.columns.is_text:
             texts, common, _ = self._class_words
             # A word of a single training text is unknown to the folds that lack that text.
-            vague = self.counts[rows] @ ((texts > 1) & ~common).astype(np.float64) == 0
+            is_known = texts > 1
+            if knn and knn.analyzer != "word":
+                self.calibration["pieces"] = knn.ngram_range
+                pieces = count_grams(self.words, "char_wb", knn.ngram_range)[0].astype(bool)
+                is_known = pieces @ ((texts * ~common) @ pieces > 1)
+            vague = self.counts[rows] @ (is_known & ~common).astype(np.float64) == 0
             judged = vague & ~found.unrelated
             promised = confidence(found, self.calibration)[judged]
             self.calibration["vague_share"] = fit_vague_share(promised, right[judged], n_classes)
             self.calibration["common_words"] = [
                 self.words[column] for column in np.flatnonzero(common & (texts > 0))
             ]
+            if knn and (knn.analyzer != "word" or knn.ngram_range[0] > 1):
+                is_own = self.counts[: self.examples.n_own].sum(axis=0) > 0
+                telling = np.flatnonzero(is_own & ~(common & (texts > 0)))
+                self.calibration["telling_words"] = [self.words[column] for column in telling]
         sure = confidence(found, self.calibration, vague, n_classes)
         self._out_of_fold = predictions(rows, predicted, sure)
 

@@ -1,27 +1,25 @@
 """`tune`: the best BM25-kNN for labelled texts."""
 
 import logging
-import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fasttune.commands.baselines import LINEAR, UNTUNED_KNN
 from fasttune.commands.confidence import Predictions, label_rows
 from fasttune.commands.examples import Data, Examples, Source
-from fasttune.commands.grid import complete_grid, notes_on_edges
+from fasttune.commands.grid import complete_grid, notes_on_edges, with_thresholds
 from fasttune.commands.paths import paths_in
 from fasttune.commands.result import Result
+from fasttune.commands.stages import StagedSearch, Tuning, check_repeats
 from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.training import TrainingRun
 from fasttune.metrics.intervals import clearly_ahead
 from fasttune.options import on_command_line, option
-from fasttune.search.cv import FastGridSearchCV
-from fasttune.text.classifier import BM25KNNClassifier, check_parameters
-from fasttune.wording import count
+from fasttune.text.classifier import BM25KNNClassifier
+from fasttune.text.parameters import check_parameters
 
 _EXCERPT = 200  # characters
 # Predicting a row again costs a tenth of what the default grid spent on it. Past this many rows
@@ -46,6 +44,7 @@ def tune(
     stop_words: str | None = None,
     scoring: str | None = None,
     folds: int = 5,
+    repeats: int | None = None,
     seed: int = 0,
     n_jobs: int | None = -1,
 ) -> Result:
@@ -55,59 +54,54 @@ def tune(
     its columns, where they are not plain. Rows that share a `group` stay on one side of each split.
     With `time`, a column of dates, the latest rows are held out; with `test`, those rows are.
     `drop` names columns to leave out. `grid` replaces the default values of the parameters that it
-    names: k1, b, n_neighbors, weights and idf. `scoring` is the name of a scikit-learn score.
+    names: k1, b, n_neighbors, weights, power, focus, variant, delta, idf, analyzer, ngram_range
+    and, for sets of labels, threshold. `scoring` is the name of a scikit-learn score. `repeats` is
+    how many times the rows are dealt into folds; by default, more than once if they are few.
     """
     grid = complete_grid(grid)
     check_parameters({"stop_words": stop_words, "n_jobs": n_jobs})
+    check_repeats(repeats, time)
     source = Source(data, text, label, group, test, encoding, sheet, drop, time, label_separator)
     training = TrainingRun(source, scoring, folds, seed, texts_only=True, stop_words=stop_words)
-    examples, plan, note = training.examples, training.plan, training.held_out.note
-    settings = count(math.prod(map(len, grid.values())), "setting")
-    searched = f"{settings} in {len(plan.folds)} folds"
-    rows = count(len(plan.train), "row")
-    log.info("Trying %s of %s; %s more are held out.", searched, rows, f"{len(plan.test):,}")
-    search = FastGridSearchCV(
-        BM25KNNClassifier(),
-        grid,
-        scoring=training.held_out.scoring,
-        cv=plan.folds,
-        refit=False,
-        n_jobs=n_jobs,
-        error_score="raise",
-    ).fit(training.counts[plan.train], examples.labels[plan.train])
-    note(notes_on_edges(grid, search.cv_results_, search.best_index_))
+    plan, note = training.plan, training.held_out.note
+    grid = with_thresholds(grid, training.examples.is_multilabel)
+    tuning = StagedSearch(training, grid, stop_words, repeats, seed, n_jobs).run()
+    note([*tuning.notes, *notes_on_edges(grid, tuning.results)])
 
     log.info("Scoring the best setting and the baselines on the held-out rows.")
-    model = BM25KNNClassifier(**search.best_params_, stop_words=stop_words, n_jobs=n_jobs)
-    timed_step("Checking the labels", _calibrate, model, training)
+    model = BM25KNNClassifier(**tuning.best_params, stop_words=stop_words, n_jobs=n_jobs)
+    timed_step("Checking the labels", _calibrate, model, training, tuning.counts)
     timed_step("Fitting", _fit, model, training, plan.train)
     training.judge("Tuned BM25-kNN", model)
     timed_step("Fitting on all rows", _fit_finally, model, training)
     training.score_baselines(n_jobs)
-    note(_notes_on_gain(training, search))
+    note(_notes_on_gain(training, tuning))
     report = training.report(
         model,
-        best_params={name: search.best_params_[name] for name in grid},
-        cv_score=search.best_score_,
-        search=search,
-        searched=searched,
+        best_params=tuning.best_params,
+        cv_score=tuning.score,
+        untuned_cv_score=tuning.untuned_score,
+        search=tuning.search,
+        searched=tuning.searched,
+        early_stages=tuning.early_stages,
         **_advice(training),
     )
-    return Result(model, report, paths_in(data, test), _results(search.cv_results_, list(grid)))
+    return Result(model, report, paths_in(data, test), tuning.results)
 
 
-def _calibrate(model: BM25KNNClassifier, training: TrainingRun) -> None:
-    """Predict each training row by the fold that lacks it."""
-    train, counts, labels = training.plan.train, training.counts, training.examples.labels
+def _calibrate(model: BM25KNNClassifier, training: TrainingRun, counts: Any) -> None:
+    """Predict each training row by the fold that lacks it. `counts` are those rows' terms."""
+    train, labels = training.plan.train, training.examples.labels
     rows, parts, room = [], [], _MOST_OUT_OF_FOLD
     for fitted, scored in training.plan.folds:
-        rows.append(train[np.random.default_rng(0).permutation(scored)[:room]])
-        model.fit(counts[train[fitted]], labels[train[fitted]])
-        parts.append(label_rows(model, counts[rows[-1]]))
+        drawn = np.random.default_rng(0).permutation(scored)[:room]
+        model.fit(counts[fitted], labels[train[fitted]])
+        rows.append(train[drawn])
+        parts.append(label_rows(model, counts[drawn]))
         if not (room := room - len(rows[-1])):
             break
     found = Predictions.join(parts)
-    training.calibrate(np.concatenate(rows), found, found.labels)
+    training.calibrate(np.concatenate(rows), found, found.labels, model)
 
 
 def _fit(model: BM25KNNClassifier, training: TrainingRun, rows: np.ndarray) -> None:
@@ -136,17 +130,14 @@ def _excerpt(text: str) -> str:
     return start if len(start) <= _EXCERPT else start[: _EXCERPT - 1] + "…"
 
 
-def _notes_on_gain(training: TrainingRun, search: FastGridSearchCV) -> Iterator[str]:
+def _notes_on_gain(training: TrainingRun, tuning: Tuning) -> Iterator[str]:
     tuned, untuned = training.held_out.score, training.held_out.baselines[UNTUNED_KNN]
-    if not untuned.score > tuned.score:
-        return
-    lead = "clearly ahead" if clearly_ahead(untuned, tuned) else "ahead by no more than chance"
-    note = f"On the held-out rows the untuned setting is {lead}."
-    defaults, results = BM25KNNClassifier().get_params(), search.cv_results_
-    for setting, score in zip(results["params"], results["mean_test_score"], strict=True):
-        if setting.items() <= defaults.items():
-            note += f" In the folds it scored {score:.4f}, against {search.best_score_:.4f}."
-    yield note
+    if untuned.score > tuned.score:
+        lead = "clearly ahead" if clearly_ahead(untuned, tuned) else "ahead by no more than chance"
+        yield (
+            f"On the held-out rows the untuned setting is {lead}. "
+            f"In the folds it scored {tuning.untuned_score:.4f}, against {tuning.score:.4f}."
+        )
 
 
 def _advice(training: TrainingRun) -> dict[str, str]:
@@ -176,13 +167,3 @@ def _select_call(examples: Examples, scoring: str) -> str:
         if len(paths_in(getattr(source, name))) < len(given[name]):
             typed[name] = name  # A DataFrame, whose variable we cannot know.
     return f"fasttune.select({', '.join([typed.pop('data'), *map('='.join, typed.items())])})"
-
-
-def _results(results: dict[str, Any], names: list[str]) -> pd.DataFrame:
-    """One row for each setting, best first."""
-    columns = {"rank": results["rank_test_score"]}
-    columns |= {name: np.asarray(results[f"param_{name}"]) for name in names}
-    columns |= {"mean_score": results["mean_test_score"], "std_score": results["std_test_score"]}
-    folds = (results[key] for key in results if key.startswith("split"))
-    columns |= {f"fold_{number}": scores for number, scores in enumerate(folds, 1)}
-    return pd.DataFrame(columns).sort_values("rank", kind="stable", ignore_index=True)

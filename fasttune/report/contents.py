@@ -70,8 +70,10 @@ class Report:
     words: pd.DataFrame | None = None  # class, words
     search: Any = None
     searched: str = ""  # "1,980 settings in 5 folds"
+    early_stages: pd.DataFrame | None = None  # stage, parameter, value, score, is_chosen
     best_params: dict[str, Any] | None = None
     cv_score: float = float("nan")
+    untuned_cv_score: float | None = None  # of BM25-kNN at its defaults, in the same folds
     advice: str = ""
     command: str = ""  # what the advice says to run
 

@@ -55,7 +55,9 @@ def draw_search(search: Any, figure: Figure | None = None) -> Figure:
         if hasattr(search, "history_"):
             _draw_trials(figure, search.history_, f"Validation {name}")
         else:
-            _draw_candidates(figure, *_candidates(search, name))
+            settings, scores = _candidates(search, name)
+            best = getattr(search, "best_index_", scores.idxmax())
+            _draw_candidates(figure, settings, scores, best)
         return figure
 
 
@@ -135,7 +137,7 @@ def _label(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
 
 
-def _draw_candidates(figure: Figure, settings: pd.DataFrame, scores: pd.Series) -> None:
+def _draw_candidates(figure: Figure, settings: pd.DataFrame, scores: pd.Series, best: int) -> None:
     sizes = settings.nunique().sort_values(ascending=False, kind="stable")
     names = list(sizes.index)
     bm25 = [name for end in ("k1", "b") for name in names if name.rpartition("__")[2] == end]
@@ -146,17 +148,17 @@ def _draw_candidates(figure: Figure, settings: pd.DataFrame, scores: pd.Series) 
             figure.set_size_inches(6, _WIDE[1])
         panels = figure.subplots(1, min(len(names), _MOST_PANELS), sharey=True, squeeze=False)[0]
         for axes, name in zip(panels, names, strict=False):
-            _draw_scatter(axes, settings[name], scores)
+            _draw_scatter(axes, settings[name], scores, best)
         panels[0].set_ylabel(scores.name)
         return
     rest = [name for name in names if name not in pair]
     if not rest:
         figure.set_size_inches(6, _WIDE[1])
     panels = _halves(figure) if rest else [figure.subplots()]
-    _draw_heat_map(panels[0], settings[pair[0]], settings[pair[1]], scores)
+    _draw_heat_map(panels[0], settings[pair[0]], settings[pair[1]], scores, best)
     if rest:
         lines = settings[rest[1]] if len(rest) > 1 and sizes[rest[1]] <= 6 else None
-        _draw_profile(panels[1], settings[rest[0]], lines, scores)
+        _draw_profile(panels[1], settings[rest[0]], lines, scores, best)
         panels[0].set_title(f"Best score at each {pair[0]} and {pair[1]}")
 
 
@@ -165,7 +167,7 @@ def _halves(figure: Figure) -> list[Axes]:
     return [half.subplots() for half in figure.subfigures(1, 2, squeeze=False)[0]]
 
 
-def _draw_heat_map(axes: Axes, x: pd.Series, y: pd.Series, scores: pd.Series) -> None:
+def _draw_heat_map(axes: Axes, x: pd.Series, y: pd.Series, scores: pd.Series, best: int) -> None:
     table = scores.groupby([y, x], observed=True).max().unstack()
     # A few very bad settings would leave one colour for all the good ones.
     floor = np.nanquantile(table, 0.1)
@@ -174,7 +176,6 @@ def _draw_heat_map(axes: Axes, x: pd.Series, y: pd.Series, scores: pd.Series) ->
     clipped = np.nanmin(table) < floor
     bar = axes.figure.colorbar(image, label=scores.name, extend="min" if clipped else "neither")
     bar.outline.set_visible(False)
-    best = scores.idxmax()
     axes.scatter(table.columns.get_loc(x[best]), table.index.get_loc(y[best]), **_STAR)
     _name_places(axes.xaxis, table.columns)
     _name_places(axes.yaxis, table.index)
@@ -182,7 +183,9 @@ def _draw_heat_map(axes: Axes, x: pd.Series, y: pd.Series, scores: pd.Series) ->
     axes.grid(False)
 
 
-def _draw_profile(axes: Axes, x: pd.Series, lines: pd.Series | None, scores: pd.Series) -> None:
+def _draw_profile(
+    axes: Axes, x: pd.Series, lines: pd.Series | None, scores: pd.Series, best: int
+) -> None:
     places = _places(axes, x)
     if lines is None:
         axes.plot(scores.groupby(places).max(), "o-")
@@ -192,16 +195,16 @@ def _draw_profile(axes: Axes, x: pd.Series, lines: pd.Series | None, scores: pd.
             for value, part in scores.groupby(lines, observed=True)
         }
         axes.legend(drawn.values(), drawn, title=lines.name)
-    axes.scatter(places[scores.idxmax()], scores.max(), **_STAR)
+    axes.scatter(places[best], scores[best], **_STAR)
     axes.set(title=f"Best score at each {x.name}", ylabel=scores.name)
     axes.yaxis.set(label_position="right", ticks_position="right")  # away from the colour bar
     axes.tick_params(right=False)
 
 
-def _draw_scatter(axes: Axes, x: pd.Series, scores: pd.Series) -> None:
+def _draw_scatter(axes: Axes, x: pd.Series, scores: pd.Series, best: int) -> None:
     places = _places(axes, x)
     axes.scatter(places, scores, s=18, alpha=0.7, linewidths=0)
-    axes.scatter(places[scores.idxmax()], scores.max(), **_STAR)
+    axes.scatter(places[best], scores[best], **_STAR)
 
 
 def _places(axes: Axes, values: pd.Series) -> pd.Series:

@@ -18,6 +18,7 @@ class Plan(NamedTuple):
     units: np.ndarray  # (rows,) the group or text of each row, numbered in random order
     withheld: int  # rows left out of `train` because their text or group is also in `test`
     is_tied: bool  # whether copies, groups or time forbid other folds than these
+    ties: list[np.ndarray]  # the groups and the copies of `train`, where there are any
 
 
 def plan_splits(
@@ -60,7 +61,22 @@ def plan_splits(
             "Give each class several, and none that a test file repeats."
         )
     is_tied = times is not None or groups is not None or len(np.unique(units)) < len(units)
-    return Plan(train, test, folds, units, len(labels) - len(train) - len(test), is_tied)
+    return Plan(train, test, folds, units, len(labels) - len(train) - len(test), is_tied, ties)
+
+
+def redeal_folds(plan: Plan, labels: np.ndarray, random: np.random.Generator) -> list[Split]:
+    """Other folds of the plan's training rows, under the same rules. They ignore time."""
+    units = random.permutation(plan.units.max() + 1)[plan.units[plan.train]]
+    return _folds(_deal(units, strata(labels)[plan.train], len(plan.folds)), plan.ties)
+
+
+def sample_rows(rows: np.ndarray, labels: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """About `size` of the rows, with the classes in proportion and none left out."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    classes = pd.Series(strata(labels[shuffled]))
+    by_class = classes.groupby(classes)
+    is_drawn = by_class.cumcount() * len(rows) < by_class.transform("size") * size
+    return np.sort(shuffled[is_drawn])
 
 
 def stratified_splits(

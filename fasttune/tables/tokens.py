@@ -24,10 +24,10 @@ def count_terms(
     if _are_words(analyzer, ngram_range):
         words, runs = split_words(texts, tokenizer, stop_words)
         terms, columns = _sort(plain_words(words, tokenizer))
-        return _canonical(tally(runs, columns, len(terms))), terms
+        return sort_rows(tally(runs, columns, len(terms))), terms
     grams = Grams(texts, analyzer, ngram_range, tokenizer, stop_words)
     terms, columns = _sort(grams.spellings())
-    return _canonical(grams.count(columns, len(terms))), terms
+    return sort_rows(grams.count(columns, len(terms))), terms
 
 
 def count_known_terms(
@@ -42,14 +42,14 @@ def count_known_terms(
     if not _are_words(analyzer, ngram_range):
         grams = Grams(texts, analyzer, ngram_range, tokenizer, stop_words)
         columns = [column_of.get(gram, -1) for gram in grams.spellings()]
-        return _canonical(grams.count(np.array(columns, np.int32), len(column_of)))
+        return sort_rows(grams.count(np.array(columns, np.int32), len(column_of)))
     words, runs = split_words(texts, tokenizer)  # Stop words have no column.
     if (plain := plain_words(words, tokenizer)) is words:
         columns = [column_of.get(word, -1) for word in words]
     else:  # The vocabulary of a model in format 1 has such words as they were typed.
         pairs = zip(words, plain, strict=True)
         columns = [column_of.get(typed, column_of.get(word, -1)) for typed, word in pairs]
-    return _canonical(tally(runs, np.array(columns, np.int32), len(column_of)))
+    return sort_rows(tally(runs, np.array(columns, np.int32), len(column_of)))
 
 
 def _are_words(analyzer: str, ngram_range: tuple[int, int]) -> bool:
@@ -67,7 +67,8 @@ def _sort(spellings: list[str]) -> tuple[list[str], np.ndarray]:
     return ordered[is_new].tolist(), columns
 
 
-def _canonical(counts: sparse.csr_array) -> sparse.csr_array:
+def sort_rows(counts: sparse.csr_array) -> sparse.csr_array:
+    """The counts with each row in the order of the columns, and no column twice in it."""
     if counts.nnz > counts.shape[1]:  # Transposing twice then costs less than sorting each row.
         counts = counts.tocsc().tocsr()
     counts.sum_duplicates()

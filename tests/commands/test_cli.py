@@ -41,7 +41,8 @@ def test_tune_bbc_with_the_defaults(tmp_path):
     results = pd.read_csv("fasttune-out/results.csv")
     best = results.iloc[0]
     assert sorted(os.listdir("fasttune-out")) == sorted(FILES)
-    assert len(results) == 1980 and best["mean_score"] == results["mean_score"].max() > 0.95
+    last = results[results["stage"] == 3]
+    assert len(last) == 2640 and best["smoothed_score"] == last["smoothed_score"].max() > 0.95
     assert f"k1={best['k1']:g}, b={best['b']:g}, n_neighbors={best['n_neighbors']}" in done.out
     assert all(name in done.out for name in ("Tuned", "Untuned", "Linear", "Majority"))
     assert len(load_model("fasttune-out/model.fasttune").labels_) == 2225
@@ -109,6 +110,13 @@ def test_a_cluster_gives_the_same_results(folder):
         ("--b 5", "b must"),
         ("--neighbors 1.5", "n_neighbors"),
         ("--weights distance", "weights"),
+        ("--power=-1", "power"),
+        ("--variant bm26", "variant"),
+        ("--analyzer letters", "analyzer"),
+        ("--ngrams 2-1", "ngram_range"),
+        ("--ngrams 1:2", "--ngrams"),
+        ("--repeats 0", "--repeats"),
+        ("--repeats 2 --time text", "--repeats"),
         ("--k1 0:1e12", "limit"),
         ("--k1 0:999 --b 0:1:0.001", "candidates"),
         ("--scoring f2", "f1_macro"),

@@ -13,7 +13,8 @@ import fasttune
 from fasttune.bandit.arm import Arm
 from fasttune.commands import select
 
-GRID = {"k1": 1.2, "b": 0.75, "n_neighbors": [1, 5]}
+GRID = {"k1": 1.2, "b": 0.75, "n_neighbors": [1, 5], "focus": 0, "variant": "bm25"}
+GRID |= {"analyzer": "word", "ngram_range": (1, 1)}
 MISLABELLED = [20, 61, 100]
 
 

@@ -11,7 +11,10 @@ import pandas as pd
 
 from fasttune.cli import main
 
-SMALL_GRID = ["--k1", "0.5,1.2", "--b", "0,0.75", "--neighbors", "1,5"]
+SMALL_GRID = [
+    *("--k1", "0.5,1.2", "--b", "0,0.75", "--neighbors", "1,5", "--power", "1", "--repeats", "1"),
+    *("--analyzer", "word", "--ngrams", "1", "--focus", "0", "--variant", "bm25"),
+]
 TOPICS = {
     "billing": "invoice charge refund card payment price receipt overdue café",
     "login": "password account locked reset email code access username",
