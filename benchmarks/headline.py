@@ -12,16 +12,19 @@ NAMES = {
     "ag_news": "AG News",
     "20newsgroups": "20 Newsgroups",
     "tweeteval_emoji": "Tweets",
+    "trec": "TREC",
+    "ohsumed": "OHSUMED",
+    "thucnews_zh": "THUCNews",
 }
 CONTENDERS = {
     "ours": ("FastGridSearchCV", COLORS["green"]),
-    "peer": ("An expert's loop on sparse_dot_topn († timed on a tenth, scaled)", COLORS["orange"]),
+    "peer": ("An expert's loop on sparse_dot_topn († scaled from a twentieth)", COLORS["orange"]),
 }
 
 
 @matplotlib.rc_context(RC)
 def draw_headline(times, path):
-    figure, times = Figure(figsize=(9, 3.6)), times.sort_values("texts", kind="stable")
+    figure, times = Figure(figsize=(9, 4.6)), times.sort_values("texts", kind="stable")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, (words, rows) in zip(panels, times.groupby("words"), strict=True):
         names = rows["corpus"].replace(NAMES, regex=True) + rows["texts"].map(" ({:,})".format)

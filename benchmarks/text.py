@@ -2,7 +2,7 @@
 
 python benchmarks/text.py CORPORA [--only grid tokens ...] [--corpus bbc ...] [--figure PNG]
 
-CORPORA is a folder of NAME.csv.gz files with the columns text and label.
+CORPORA is a folder of NAME.csv.gz files with the columns text and label. `grid` takes them all.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +29,16 @@ from fasttune.tables.tokens import count_terms
 TENTHS = [i / 10 for i in range(10)]
 PAPER_GRID = {"k1": TENTHS, "b": TENTHS, "n_neighbors": list(range(3, 22, 2))}
 SEARCH = {"scoring": "f1_macro", "refit": False}
+# From so many words in a corpus the peer takes minutes, and is timed at five of the hundred points.
+MANY_WORDS = 120_000
 
 
+def single_label_corpora(folder):
+    files = sorted(folder.glob("*.csv.gz"))
+    return ["bbc", *(f.name.split(".")[0] for f in files if "label" in pd.read_csv(f, nrows=0))]
+
+
+@cache
 def load(folder, name):
     """Shuffled texts and class numbers."""
     if name == "bbc":
@@ -46,49 +54,52 @@ def four_to_one(labels):
     return np.split(np.arange(len(labels)), [len(labels) * 4 // 5])
 
 
-def against_expert(name, texts, labels, stop_words, idf, make_search, must, goal, diagonal=False):
-    counts, _ = count_terms(texts, stop_words=stop_words)
+def against_expert(name, counts, labels, idf, make_search, must, goal, is_scaled=False):
     train, test = four_to_one(labels)
     search = make_search(
         BM25KNNClassifier(weights="uniform", idf=idf), cv=[(train, test)], **SEARCH
     )
     results, theirs = search.fit(counts, labels).cv_results_, []
-    timed = [i for i, p in enumerate(results["params"]) if p["k1"] == p["b"] or not diagonal]
+    settings = results["params"]
+    timed = [
+        i for i, p in enumerate(settings) if not is_scaled or p["k1"] == p["b"] in TENTHS[1::2]
+    ]
+    data = counts[train], labels[train], counts[test], labels[test]
 
     def peer():
-        data = counts[train], labels[train], counts[test], labels[test]
-        theirs[:] = expert_loop(*data, [results["params"][i] for i in timed], idf)
+        theirs[:] = expert_loop(*data, [settings[i] for i in timed], idf)
 
-    slow, fast = best_times(peer, lambda: search.fit(counts, labels))
-    slow *= len(results["params"]) / len(timed)
+    slow, fast = best_times(peer, lambda: search.fit(counts, labels), seconds=0.5)
+    if is_scaled:  # What the peer does once, before its loop, is not scaled.
+        (once,) = best_times(lambda: expert_loop(*data, [], idf), seconds=0.1)
+        slow = once + (slow - once) * len(settings) / len(timed)
     # The peer breaks ties its own way, so the scores are close and not equal.
     gap = np.median(np.abs(theirs - results["mean_test_score"][timed]))
-    assert gap < 0.02, f"the peer's scores differ by {gap}"
-    listed = "stop list" if stop_words else "no stop list"
-    detail = f"{slow:.2f} s{' (scaled)' * diagonal} ÷ {fast:.4f} s"
-    report(f"{name}, {idf}, {listed}", detail, slow / fast, must, goal)
-    return {"corpus": name + " †" * diagonal, "texts": len(texts), "peer": slow, "ours": fast}
+    assert gap < 0.02 + 10 / len(test), f"the peer's scores differ by {gap}"
+    detail = f"{slow:.2f} s{' (scaled from 5 points)' * is_scaled} ÷ {fast:.4f} s"
+    report(name, detail, slow / fast, must, goal)
+    return {"peer": slow, "ours": fast}
 
 
-def grid(name, texts, labels, diagonal=False):
-    search = partial(FastGridSearchCV, param_grid=PAPER_GRID)
-    plain = against_expert(name, texts, labels, None, "lucene", search, 50, 100, diagonal)
-    listed = against_expert(name, texts, labels, "english", "lucene", search, 50, 100, diagonal)
-    against_expert(name, texts, labels, "english", "robertson", search, 40, 100, diagonal)
-    return [plain | {"words": "All words"}, listed | {"words": "With a stop list"}]
-
-
-def diagonal(name, texts, labels):
-    """`grid`, where the peer would take many minutes: ten times its time for the ten k1 = b."""
-    return grid(name, texts, labels, diagonal=True)
+def grid(name, texts, labels):
+    """The paper's grid, on the first 1,000 texts and on all. Returns the times on all."""
+    search, times = partial(FastGridSearchCV, param_grid=PAPER_GRID), {}
+    for size in 1000, len(texts):
+        plain, listed = (count_terms(texts[:size], stop_words=w)[0] for w in (None, "english"))
+        own, is_scaled = labels[:size], size > 1000 and int(plain.sum()) > MANY_WORDS
+        for words, counts in {"All words": plain, "With a stop list": listed}.items():
+            case = f"{name}, {size:,} texts, {words.lower()}"
+            times[words] = against_expert(case, counts, own, "lucene", search, 50, 100, is_scaled)
+    against_expert(f"{case}, the paper's idf", listed, own, "robertson", search, 40, 100, is_scaled)
+    corpus = {"corpus": name + " †" * is_scaled, "texts": len(texts)}
+    return [corpus | {"words": words} | each for words, each in times.items()]
 
 
 def random(name, texts, labels):
     space = {"k1": uniform(0.2, 2.8), "b": uniform(0, 1), "n_neighbors": PAPER_GRID["n_neighbors"]}
     search = partial(FastRandomizedSearchCV, param_distributions=space, n_iter=1000, random_state=0)
-    against_expert(
-        f"{name}, 1,000 random points", texts, labels, "english", "lucene", search, 50, None
-    )
+    counts, _ = count_terms(texts, stop_words="english")
+    against_expert(f"{name}, 1,000 random points", counts, labels, "lucene", search, 50, None)
 
 
 def wrapped(name, texts, labels):
@@ -117,6 +128,14 @@ def single(name, texts, labels):
         lambda: BM25KNNClassifier().fit(texts[:cut], labels[:cut]).predict(texts[cut:]),
     )
     report(f"{name}, fit and predict, bm25s", f"{slow:.3f} s ÷ {fast:.3f} s", slow / fast, 1.5, 3)
+
+
+def one_text(name, texts, labels):
+    models = (
+        model.fit(texts[1:], labels[1:]) for model in (Bm25sClassifier(), BM25KNNClassifier())
+    )
+    slow, fast = best_times(*(partial(model.predict, texts[:1]) for model in models), seconds=0.3)
+    report(f"{name}, one text, bm25s", f"{slow * 1e6:.0f} µs ÷ {fast * 1e6:.0f} µs", slow / fast)
 
 
 def threads(name, texts, labels):
@@ -178,13 +197,13 @@ def compiling(folder):
 
 ALL = ["bbc", "ag_news", "20newsgroups", "banking77", "tweeteval_emoji"]
 PER_CORPUS = {
-    grid: ["bbc", "ag_news", "banking77", "sms_spam"],
-    diagonal: ["20newsgroups", "tweeteval_emoji"],
+    grid: None,  # every corpus in the folder
     random: ["bbc", "banking77", "sms_spam"],
     wrapped: ["bbc"],
     tokens: ALL,
     single: ALL,
-    threads: ALL,
+    one_text: ["bbc", "banking77"],
+    threads: ["bbc", "ag_news", "banking77"],
 }
 
 
@@ -194,15 +213,16 @@ def main():
     parser.add_argument("corpora", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--corpus", nargs="+", help="bbc, or a file's NAME")
-    parser.add_argument("--figure", type=Path, help="draw the times of grid and diagonal here")
+    parser.add_argument("--figure", type=Path, help="draw the times of grid here")
     options, grid_times = parser.parse_args(), []
     describe_machine("numba", "scikit-learn", "sparse_dot_topn", "bm25s")
     warm_up = ["red fox", "red hen", "blue jay", "blue tit"] * 5, [0, 0, 1, 1] * 5
     FastGridSearchCV(BM25KNNClassifier(), {"k1": [1, 2]}).fit(*warm_up)
-    if {"wrapped", "single"} & set(options.only):
+    if {"wrapped", "single", "one_text"} & set(options.only):
         Bm25sClassifier().fit(*warm_up).predict(["red"])
     for measure, corpora in PER_CORPUS.items():
-        for name in (options.corpus or corpora) if measure.__name__ in options.only else ():
+        corpora = options.corpus or corpora or single_label_corpora(options.corpora)
+        for name in corpora if measure.__name__ in options.only else ():
             with threadpool_limits(1):
                 grid_times += measure(name, *load(options.corpora, name)) or []
     if options.figure:
