@@ -51,9 +51,13 @@ def _averaged(
     weights = actual if weighted else np.ones_like(actual)
     terms = per_class(hits, predicted, actual) * weights
     means = terms.compress(actual > 0, axis=1).sum(axis=1) / weights[actual > 0].sum()
-    for model in np.flatnonzero(predicted[:, actual == 0].any(axis=1)):
-        occurs = actual + predicted[model] > 0
-        means[model] = terms[model, occurs].sum() / weights[occurs].sum()
+    occurs = actual + predicted > 0
+    sizes = occurs.sum(axis=1)
+    # Rows of one length are summed together, each in the order that it would be alone.
+    for size in np.unique(sizes[sizes > np.count_nonzero(actual)]):
+        own = occurs & (sizes == size)[:, np.newaxis]
+        total = actual.sum() if weighted else size
+        means[sizes == size] = terms[own].reshape(-1, size).sum(axis=1) / total
     return means
 
 
