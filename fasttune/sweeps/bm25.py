@@ -204,7 +204,7 @@ def _elect(queries: Documents, search: _Search, elections: list[Election]) -> np
 
 def _give(
     queries: Documents, search: _Search, thresholds: np.ndarray, training: Labelling
-) -> tuple[np.ndarray, ...]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     lists = [np.concatenate([*map(np.copy, search.lists(queries, w))]) for w in search.walks]
     return give_labels(lists, [walk.ballots for walk in search.walks], thresholds, training)
 

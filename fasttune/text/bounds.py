@@ -67,9 +67,17 @@ def make_points(grid: Sequence[Constants]) -> Points:
     p, q = k * (1 - b), k * b
     box = [(k * (1 - side), k * side) for k in (k.min(), k.max()) for side in (b.min(), b.max())]
     columns = aligned_zeros((8, len(k)))
-    columns[:] = *padded.T, p, q, *np.linalg.pinv(np.column_stack([np.ones_like(p), p, q]))[1:]
+    columns[:] = *padded.T, p, q, *_slope_weights(p, q)
     tiles = columns.reshape(8, -1, LANES)
     return Points._make([*tiles, np.array(box), len(grid), bool(padded[:, 3].any())])
+
+
+def _slope_weights(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Least squares, with a slight ridge for points that lie on a line. Any plane is valid."""
+    size = max(p.max(), q.max(), 1e-100)
+    p, q = (p - p.mean()) / size, (q - q.mean()) / size
+    pp, qq, pq = p @ p + 1e-6, q @ q + 1e-6, p @ q
+    return np.array([qq * p - pq * q, pp * q - pq * p]) / ((pp * qq - pq * pq) * size)
 
 
 def x_range(points: Points, shortest: np.ndarray, longest: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -169,13 +177,18 @@ def find_needs(
 
 
 @inlined
-def may_enter(
-    blocks: Blocks, points: Points, document: Posted, floors: np.ndarray, margin: float
-) -> bool:
-    """Whether a document's bound reaches the floor at any point."""
+def find_open_tiles(
+    blocks: Blocks,
+    points: Points,
+    document: Posted,
+    floors: np.ndarray,
+    margin: float,
+    out: np.ndarray,
+) -> int:
+    """Write the tiles in which a document's bound reaches a floor, and return how many."""
     x_low, x_high = blocks.x_low[document.block], blocks.x_high[document.block]
     start = (1 + x_low) / document.low
-    slope, reaches = ((1 + x_high) / document.high - start) / (x_high - x_low), 0
+    slope, n_open = ((1 + x_high) / document.high - start) / (x_high - x_low), 0
     penalty = document.penalty / margin**2
     for tile in range(len(floors)):
         x = load(points.p, tile) + load(points.q, tile) * document.length
@@ -183,5 +196,6 @@ def may_enter(
         # Is scale · (1 / chord − penalty / (1 + x)) at least the floor?
         scale = load(points.scale, tile)
         needed = floor * (1 + x) + scale * penalty
-        reaches |= lane_bits((start + slope * (x - x_low)) * needed <= scale * (1 + x))
-    return reaches != 0
+        out[np.uint64(n_open)] = tile
+        n_open += lane_bits((start + slope * (x - x_low)) * needed <= scale * (1 + x)) != 0
+    return n_open

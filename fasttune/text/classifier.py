@@ -35,7 +35,14 @@ from fasttune.text.index import (
 from fasttune.text.inputs import as_texts
 from fasttune.text.neighbors import Searcher
 from fasttune.text.parameters import PREDICTING, check_parameters
-from fasttune.text.similarity import constants_of, damping, key_row, key_similarity, share
+from fasttune.text.similarity import (
+    Constants,
+    constants_of,
+    damping,
+    key_row,
+    key_similarity,
+    share,
+)
 from fasttune.text.votes import Election, make_ballots, vote_shares
 from fasttune.text.weights import TermWeights
 
@@ -45,6 +52,7 @@ LARGEST_COUNT = 1e12  # Beyond this the bounds, which are float32, could overflo
 class _Prepared(NamedTuple):
     """The index and the vote for one setting."""
 
+    constants: Constants
     searcher: Searcher
     weights: TermWeights
     election: Election | None  # None with several labels a text
@@ -111,6 +119,8 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     excerpts_, file_rows_ : the start of each training text, and its place in the user's file
     """
 
+    counts_: sparse.csr_array
+    vocabulary_: list[str] | None
     columns_: Columns | None = None
     confidence_: Any = None
     task_: Any = None
@@ -223,12 +233,11 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
         queries = self.as_documents(X)
         n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
         similarities, rows = self.nearest(queries, n_neighbors)
-        searcher, weights, _ = self._prepare(n_neighbors)
+        (k, b, scale, bonus), searcher, weights, _ = self._prepare(n_neighbors)
         index = searcher.index
         query, rank = np.nonzero(rows >= 0)
         neighbor = rows[query, rank]
         pair, term, held, asked = shared_terms(queries, query, index.documents, neighbor)
-        k, b, scale, bonus = constants_of(self.k1, self.b, self.variant, self.delta)
         weight = weights.weigh(term, asked, self.idf, self.focus)
         x = damping(k, b, index.relative_lengths[neighbor[pair]])
         shares = scale * share(held, weight, x) + bonus * weight
@@ -298,17 +307,17 @@ class BM25KNNClassifier(ClassifierMixin, BaseEstimator):
     def _build(self, n_neighbors: int, last: _Prepared | None) -> _Prepared:
         constants = constants_of(self.k1, self.b, self.variant, self.delta)
         depth = min(n_neighbors, len(self.labels_))
-        if last is None:
-            weights = TermWeights(build_index(as_documents(self.counts_)), self.labels_)
+        if last:
+            weights = last.weights
         else:
-            searcher, weights, _ = last
-        if last is None or self._built["searched"] != (constants, depth):
+            weights = TermWeights(build_index(as_documents(self.counts_)), self.labels_)
+        if last and (last.constants, last.searcher.n_neighbors) == (constants, depth):
+            searcher = last.searcher
+        else:
             searcher = Searcher.build(weights.index, make_points([constants]), depth)
-            self._built["searched"] = constants, depth
-        if self.labels_.ndim == 2:
-            return _Prepared(searcher, weights, None)
         ballots = make_ballots(*(np.array([value]) for value in (0, depth, self._vote_power, 0)))
-        return _Prepared(searcher, weights, Election(self.labels_, ballots))
+        election = Election(self.labels_, ballots) if self.labels_.ndim == 1 else None
+        return _Prepared(constants, searcher, weights, election)
 
     def _find_keys(self, prepared: _Prepared, queries: Documents) -> np.ndarray:
         weights = prepared.weights.weigh(queries.terms, queries.counts, self.idf, self.focus)

@@ -152,7 +152,7 @@ def repeated(typing: Any, number: Any) -> Any:
     """The number in every lane."""
     kind = Lanes(number)
     return kind(number), lambda context, builder, _, v: _as_lanes(
-        context, builder, *v, number, kind
+        context, builder, v[0], number, kind
     )
 
 

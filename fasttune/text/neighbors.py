@@ -19,8 +19,8 @@ from fasttune.text.bounds import (
     find_corner_floors,
     find_enough,
     find_needs,
+    find_open_tiles,
     make_blocks,
-    may_enter,
 )
 from fasttune.text.index import Documents, Index
 from fasttune.text.lanes import LANES, load, note_lanes, prefetch
@@ -58,6 +58,7 @@ class _Scratch(NamedTuple):
     lists: np.ndarray  # (queries, tile, rank, lane)
     sums: Sums
     limits: np.ndarray  # (tiles, LANES)
+    tiles: np.ndarray  # (tiles,) those at which to score a document
     corner_floors: np.ndarray
     needs: np.ndarray  # (2, blocks)
     promises: np.ndarray  # (blocks,)
@@ -127,6 +128,7 @@ class Searcher:
             lists=aligned_zeros((max(1, _PLACES_PER_CALL // prod(shape)), *shape), np.int64),
             sums=make_sums(self.postings),
             limits=aligned_zeros((n_tiles, LANES)),
+            tiles=np.empty(n_tiles, np.uint32),
             corner_floors=np.empty(4, np.float32),
             needs=aligned_zeros((2, n_blocks), np.float32),
             promises=aligned_zeros(n_blocks, np.int32),
@@ -151,7 +153,7 @@ def _search(
     scratch: _Scratch,
     out: np.ndarray,
 ) -> None:
-    ranking, pairs, kinds = scratch.ranking, scratch.sums.pairs, scratch.kinds
+    ranking, pairs, kinds, tiles = scratch.ranking, scratch.sums.pairs, scratch.kinds, scratch.tiles
     for query in range(first, first + len(out)):
         lists = out[query - first]
         is_signed = walk(index, postings, queries, weights, query, scratch.sums)
@@ -160,6 +162,8 @@ def _search(
         start_lists(ranking, lists)
         for slot in range(_KINDS):
             kinds.bits[slot] = 0
+        for tile in range(len(tiles)):
+            tiles[tile] = tile
         for stage in range(2):
             if stage == 0:
                 queued = _queue_promising(blocks, lists.shape[1] - BATCH, scratch)
@@ -175,16 +179,17 @@ def _search(
                 # The bound could not tell, since such documents tie wherever k1·b is 0.
                 if kinds.loser[slot] < row:
                     continue
-                length, enters = index.relative_lengths[np.uint64(row)], True
+                length, n_open = index.relative_lengths[np.uint64(row)], len(lists)
                 if stage == 0:
                     pairs[at] = pairs[at + np.uint64(1)] = 0  # so as not to be met again
                 else:
                     posted = look_up(postings, scratch.sums, position, length)
-                    enters = may_enter(blocks, points, posted, ranking.floors, margin)
-                if enters:
+                    n_open = find_open_tiles(blocks, points, posted, ranking.floors, margin, tiles)
+                enters = False
+                if n_open:
                     merge_waiting(ranking, lists, BATCH, margin)
                     size = _match(index.documents, row, slot, scratch)
-                    enters = _score(points, size, row, length, scratch)
+                    enters = _score(points, tiles[:n_open], size, row, length, scratch)
                 kinds.loser[slot] = kinds.loser[slot] if enters else row
             merge_waiting(ranking, lists, 1, margin)
         end_lists(ranking, lists)
@@ -291,14 +296,17 @@ def _match(documents: Documents, row: int, slot: int, scratch: _Scratch) -> int:
 
 
 @inlined
-def _score(points: Points, size: int, row: int, length: float, scratch: _Scratch) -> bool:
-    """Offer the row's exact key to every list. Returns whether it may enter any."""
+def _score(
+    points: Points, tiles: np.ndarray, size: int, row: int, length: float, scratch: _Scratch
+) -> bool:
+    """Offer the row's exact key to these tiles' lists. Returns whether it may enter any."""
     counts, weights = scratch.overlap
     count, weight, enters = counts[0], weights[0], False  # Most short texts have only the first.
     whole = weight
     for i in range(1, size):
         whole += weights[np.uint64(i)]
-    for tile in range(len(points.k)):
+    for place in range(len(tiles)):
+        tile = np.int64(tiles[place])
         x = damping(load(points.k, tile), load(points.b, tile), length)
         total = share(count, weight, x)
         for i in range(1, size):

@@ -174,8 +174,8 @@ def _count_down(n_voters: int, count: _Count) -> None:
         for label in range(len(sums) // LANES):
             store(sums, label, 0.0)
     else:
-        for voter in range(n_voters * LANES):
-            sums[np.uint64(voted_for[voter] * LANES + voter % LANES)] = 0
+        for i in range(n_voters * LANES):
+            sums[np.uint64(voted_for[i] * LANES + i % LANES)] = 0
     lead, leader = repeated(0.0), load(voted_for, 0)
     for rank in range(n_voters):
         total, label = load(totals, rank), load(voted_for, rank)

@@ -48,7 +48,7 @@ def term_purity(documents: Documents, labels: np.ndarray) -> np.ndarray:
     totals = np.bincount(held.indices, held.data, documents.n_terms)
     shares = held.data / totals[held.indices]
     entropy = np.bincount(held.indices, -shares * np.log(shares), documents.n_terms)
-    most = np.log(max(np.count_nonzero(np.bincount(classes)), 2))
+    most = np.log(max(int(np.count_nonzero(np.bincount(classes))), 2))
     # A small `focus` would magnify the rounding error of a term that is spread evenly.
     return (1 - entropy / most).round(12).clip(min=0)
 

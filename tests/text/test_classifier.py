@@ -263,6 +263,29 @@ def test_every_parameter_survives_a_model_file(labels, tmp_path):
     pd.testing.assert_frame_equal(loaded.explain(queries), model.explain(queries))
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"power": 4}, {"focus": 2}, {"idf": "atire"}, {"variant": "bm25+"}, {"n_neighbors": 1}],
+)
+def test_a_fitted_model_can_be_changed_without_a_new_fit(change):
+    model, queries = fitted(labels=list("abacb")), ["red hen jay heron", "red fox"]
+    before = model.predict_proba(queries)
+    expected = fitted(labels=list("abacb"), **change).predict_proba(queries)
+    assert (model.set_params(**change).predict_proba(queries) == expected).all()
+    assert (expected != before).any()
+
+
+def test_the_model_and_the_given_counts_leave_each_other_alone():
+    repeated = sparse.csr_array(([1.0, 2, 0, 1], [1, 1, 0, 0], [0, 3, 4]), shape=(2, 2))
+    for counts in repeated, sparse.csr_array(repeated.toarray()):
+        given = counts.data.tolist()
+        model = fitted(counts, [0, 1])
+        assert counts.data.tolist() == given
+        counts.data[:] = 7
+        assert model.counts_.toarray().tolist() == [[0, 3], [1, 0]]
+        counts.data[:] = given
+
+
 def test_parameters_set_after_a_prediction_take_effect_and_survive_pickling():
     model = fitted()
     model.predict(TEXTS)

@@ -214,6 +214,21 @@ def test_a_grid_agrees_on_real_text(shared, corpus, n_rows, idf, stop_words):
     )
 
 
+@pytest.mark.parametrize(("corpus", "analyzer"), [("sms_spam", "char_wb"), ("ohsumed", "word")])
+def test_variants_agree_on_real_text(shared, corpus, analyzer):
+    table = pd.read_csv(shared / "corpora" / f"{corpus}.csv.gz", keep_default_na=False)
+    table, sizes = table.sample(1000, random_state=0), (4, 4) if analyzer != "word" else (1, 1)
+    counts, _ = count_terms(table["text"].tolist(), analyzer=analyzer, ngram_range=sizes)
+    train, queries, labels = counts[40:], counts[:40], pd.factorize(table["label"][40:])[0]
+    grid = {"k1": [0.3, 8], "b": [0, 1], "variant": SPACE["variant"], "focus": [0, 2]}
+    settings = list(ParameterGrid(grid | {"idf": ["lucene"], "delta": [None], "n_neighbors": [21]}))
+    answers = sweep(settings, train, labels)(queries, "predict_proba")
+    for setting, shares in zip(settings, answers, strict=True):
+        found = neighbours_at(setting, train, labels, queries)
+        sums = reference.votes(found, labels, 21, "similarity")
+        np.testing.assert_array_equal(shares, sums / sums.sum(axis=1, keepdims=True))
+
+
 @pytest.mark.parametrize(("idf", "scale"), [("lucene", 1 / 2.2), ("atire", 1)])
 def test_similarities_agree_with_bm25s(idf, scale):
     bm25s = pytest.importorskip("bm25s")
