@@ -48,12 +48,16 @@ def check_scoring_name(scoring: str | None) -> None:
         raise ValueError(f"Unknown {option('scoring', scoring)}. Choose from: {names}.")
 
 
+def default_scoring(examples: Examples) -> str:
+    """Sets of labels tend to have many rare ones, which would make a macro average mostly noise."""
+    return "f1_micro" if examples.is_multilabel else "f1_macro"
+
+
 class HeldOut:
     """The examples that judge a model, and what it and the baselines scored on them.
 
     `units` number all the examples so that copies, or the rows of a group, share a number.
-    `folds` are further sets of rows on which the score must be defined. With no `scoring`, it is
-    macro F1, or micro F1 for sets of labels.
+    `folds` are further sets of rows on which the score must be defined.
     """
 
     def __init__(
@@ -64,7 +68,7 @@ class HeldOut:
         scoring: str | None,
         folds: Iterable[np.ndarray] = (),
     ) -> None:
-        scoring = scoring or ("f1_micro" if examples.is_multilabel else "f1_macro")
+        scoring = scoring or default_scoring(examples)
         self.examples, self.rows, self.units, self.scoring = examples, rows, units, scoring
         self.truth, self.n_classes = examples.labels[rows], len(examples.classes)
         self.every_class = needs_probabilities(scoring)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttune.commands.assessment import default_scoring
 from fasttune.commands.baselines import LINEAR, UNTUNED_KNN
 from fasttune.commands.confidence import Predictions, label_rows
 from fasttune.commands.examples import Data, Examples, Source
@@ -155,9 +156,9 @@ def _select_call(examples: Examples, scoring: str) -> str:
     """The same job for `select`, as the user would type it."""
     source = examples.source
     given = {"data": source.names("data"), "text": examples.columns.names}
-    for name in "label", "group", "time", "test", "encoding", "sheet":
+    for name in "label", "label_separator", "group", "time", "test", "encoding", "sheet":
         given[name] = source.names(name)
-    given["scoring"] = [scoring] * (scoring != "f1_macro")
+    given["scoring"] = [scoring] * (scoring != default_scoring(examples))
     if on_command_line.get():
         data = shlex.join(given.pop("data"))
         flags = (option(name, value) for name, values in given.items() for value in values)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import tagged_tickets
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -46,6 +47,17 @@ def test_a_table_with_named_labels_is_learnt_saved_and_refitted(tmp_path):
     assert f1_score(truth[:, [2, 0]], loaded.predict(new), average="micro") > 0.9
     with pytest.raises(ValueError, match="same kind"):
         loaded.refit(X, y["x"])
+
+
+def test_every_arm_for_texts_takes_sets_and_the_blend_is_saved(tmp_path):
+    table = tagged_tickets(120)
+    texts, y = table["text"].tolist(), table["labels"].str.get_dummies()
+    search = BanditSearchCV(max_trials=4, cv=2, random_state=0).fit(texts[:90], y[:90])
+    assert search.history_["arm"].nunique() == 4 and (search.history_["score"] > 0.8).all()
+    save_model(search, tmp_path / "model.fasttune")
+    loaded = load_model(tmp_path / "model.fasttune")
+    assert np.array_equal(loaded.predict_proba(texts), search.predict_proba(texts))
+    assert f1_score(y[90:], loaded.predict(texts[90:]), average="micro") > 0.95
 
 
 @pytest.mark.parametrize(
