@@ -31,7 +31,7 @@ def choose_arms(
 ) -> dict[str, Arm]:
     """The arms that `BanditSearchCV`'s argument `arms` stands for."""
     if given is None and data.columns.is_text:
-        arms = text_arms(has_encoder)
+        arms = text_arms(len(data.y), has_encoder)
     elif given is None:
         arms = table_arms(data.table, len(data.classes), seconds, data.y[0].size)
         if data.columns.has_text:

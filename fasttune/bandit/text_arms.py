@@ -24,14 +24,17 @@ _MILD_RATIOS = {"ratio_power": 0.5, "smoothing": 2.0}
 
 # The rows are sized for these SVMs, and on a slow machine their one trial is still the best bet.
 _SVM_SHARE = 0.7
+_MANY_ROWS = 30_000  # They call for a smaller C, and may leave no time for a second trial.
 
 
-def text_arms(has_encoder: bool = False) -> dict[str, Arm]:
+def text_arms(n_rows: int, has_encoder: bool) -> dict[str, Arm]:
     weighted = [
         _FOR_CLEAN_LABELS | _MILD_RATIOS,
         _FOR_NOISY_LABELS | {"ratio_power": 0.5, "smoothing": 10.0, "idf_power": 0.2},
         _FOR_CLEAN_LABELS | {"ratio_power": 1.0, "smoothing": 5.0},
     ]
+    if n_rows > _MANY_ROWS:
+        weighted[:2] = weighted[1::-1]
     return (_encoder_arms({}) if has_encoder else {}) | {
         "NB-weighted linear": _svm("text", _RATIOS, weighted),
         "linear": _svm("text", {}, [_FOR_NOISY_LABELS, _FOR_CLEAN_LABELS]),

@@ -17,9 +17,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from fasttune.commands.confidence import label_rows
+from fasttune.linear.classifiers import TextSVM
 from fasttune.metrics.intervals import Answers
 from fasttune.tables.columns import Columns
-from fasttune.tables.encoders import Preparation
+from fasttune.tables.encoders import Preparation, TextRows
 from fasttune.tables.label_sets import number_sets
 from fasttune.tables.labels import class_sizes
 from fasttune.text.classifier import BM25KNNClassifier
@@ -28,8 +29,7 @@ MAJORITY = "Majority class"
 UNTUNED_KNN = "Untuned BM25-kNN"
 UNTUNED_FOREST = "Untuned random forest"
 LINEAR = "Linear model on TF-IDF"
-# A linear model's pass visits every stored count once for each class. Five passes score within
-# 0.003 of fifteen or more on four corpora, so large inputs get no more.
+# A linear model's pass visits every stored count once for each class, so large inputs get few.
 _VISITS, _FEWEST_PASSES, _MOST_PASSES = 10**8, 5, 100
 _MOST_WEIGHTS = 20_000_000  # Classes × words; past it the rarest words are left out.
 _MOST_LEAF_CELLS = 200_000  # Rows × classes per tree; past it each tree draws fewer rows.
@@ -61,7 +61,9 @@ def baseline_arm(baseline: str, every_class: bool, labels: np.ndarray) -> Any:
         return Arm(_forest(labels), {}, "ordinal")
     if baseline == UNTUNED_KNN:
         return Arm(BM25KNNClassifier(), {}, "counts")
-    return Arm(_linear(every_class, _MOST_PASSES), {})
+    if every_class:
+        return Arm(_logistic(_MOST_PASSES), {})
+    return Arm(LinearSVC(tol=0.1, dual=True, max_iter=_MOST_PASSES, random_state=0), {})
 
 
 def nearest_neighbours(
@@ -84,28 +86,27 @@ def linear(
     visits = counts.nnz * n_classes
     if visits > 2 * _VISITS and n_classes > len(labels) / 2_000:
         return None
-    passes = min(max(_VISITS // visits, _FEWEST_PASSES), _MOST_PASSES)
     # L-BFGS keeps some twenty copies of the weights.
     room = _MOST_WEIGHTS // (10 if every_class else 1) // n_classes
     df = np.bincount(counts.indices, minlength=counts.shape[1])
     words = np.sort(np.argsort(-df, kind="stable")[: min(room, np.count_nonzero(df))])
-    tfidf = TfidfTransformer(sublinear_tf=True)
-    model = _linear(every_class, passes)
-    model = OneVsRestClassifier(model) if labels.ndim == 2 else model
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(tfidf.fit_transform(counts[:, words]), labels)
-    queries = tfidf.transform(queries[:, words])
-    batches = (queries[start : start + _BATCH] for start in range(0, queries.shape[0], _BATCH))
-    predicted = np.concatenate([model.predict(batch) for batch in batches])
-    return Answers(
-        predicted.astype(labels.dtype), model.predict_proba(queries) if every_class else None
-    )
-
-
-def _linear(every_class: bool, passes: int) -> Any:
+    counts, queries = counts[:, words], queries[:, words]
+    model: Any = TextSVM(C=1, words=1, pairs=0, characters=0)
+    prepared: Any = TextRows.of_words
     if every_class:
-        return LogisticRegression(alpha=0.1, max_iter=10 * passes, random_state=0)
-    return LinearSVC(tol=0.1, dual=True, max_iter=passes, random_state=0)
+        model = _logistic(min(max(_VISITS // visits, _FEWEST_PASSES), _MOST_PASSES))
+        model = OneVsRestClassifier(model) if labels.ndim == 2 else model
+        prepared = TfidfTransformer(sublinear_tf=True).fit(counts).transform
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(prepared(counts), labels)
+    batches = (queries[start : start + _BATCH] for start in range(0, queries.shape[0], _BATCH))
+    predicted = np.concatenate([model.predict(prepared(batch)) for batch in batches])
+    shares = model.predict_proba(prepared(queries)) if every_class else None
+    return Answers(predicted.astype(labels.dtype), shares)
+
+
+def _logistic(passes: int) -> Any:
+    return LogisticRegression(alpha=0.1, max_iter=10 * passes, random_state=0)
 
 
 def forest(

@@ -16,6 +16,7 @@ from fasttune.tables.encoders import TextRows
 
 # Weights are kept as 16-bit multiples of a unit. This one moves a margin by about 0.0005.
 _FINEST_UNIT = 2**-10
+_INTERCEPT = 0.3  # its column; at 1 it takes much of each step, and the descent needs more passes
 type _Trainer = Callable[[np.ndarray], np.ndarray]  # from 16 classes' members to their weights
 
 
@@ -31,6 +32,7 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
     idf_power = 1.0
 
     def fit(self, X: TextRows, y: np.ndarray) -> Self:
+        self.is_multilabel_ = y.ndim == 2
         self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y)
         frequencies = [document_frequencies(block) for block in self._blocks(X)[0]]
         self.idfs_ = [
@@ -67,6 +69,12 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
         margins = rows @ weights.astype(np.float32) * self.units_
         return margins[:, 0] if margins.shape[1] < len(self.classes_) else margins
 
+    def predict(self, X: TextRows) -> np.ndarray:
+        margins = self.decision_function(X)
+        if self.is_multilabel_:
+            return (margins > 0).astype(int)
+        return self.classes_[margins.argmax(axis=1) if margins.ndim == 2 else 1 * (margins > 0)]
+
     def _blocks(self, X: TextRows) -> tuple[list[sparse.csr_array], list[float]]:
         lengths = self.words, self.pairs, self.characters
         used = [place for place, length in enumerate(lengths) if length]
@@ -75,7 +83,7 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
     def _rows(self, X: TextRows) -> sparse.csr_array:
         """The last column is the intercept's."""
         (blocks, lengths), dense = self._blocks(X), self._dense(X) - self.means_
-        dense = np.column_stack([dense, np.ones(len(dense), np.float32)])
+        dense = np.column_stack([dense, np.full(len(dense), _INTERCEPT, np.float32)])
         return joined_tfidf(blocks, self.idfs_, lengths, dense)
 
     def _dense(self, X: TextRows) -> np.ndarray:
@@ -91,7 +99,7 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
 
 
 class TextSVM(_TextLinear):
-    """A linear SVM with squared hinge loss, as `LinearSVC`.
+    """A linear SVM with squared hinge loss, as `LinearSVC(intercept_scaling=0.3)`.
 
     Parameters
     ----------

@@ -36,10 +36,10 @@ def naive_bayes_weights(
 ) -> np.ndarray:
     """`totals` are the sums of X's columns, of which the last is the intercept's."""
     weights, shares = class_sums(X, members), _shares(members)
-    of_grams, totals = weights[:-1], totals[:-1]
+    of_grams, intercept, totals = weights[:-1], totals[-1] / len(members), totals[:-1]
     inside = ((np.ones_like(totals) @ of_grams + 1e-3) / (totals.sum() + 2e-3)).clip(1e-6, 1 - 1e-6)
     _log_ratios(of_grams, totals, inside, 1 - inside, alpha)
-    weights[-1] = np.log(shares / (1 - shares))
+    weights[-1] = np.log(shares / (1 - shares)) / intercept
     weights *= _MARGIN
     return weights
 

@@ -13,7 +13,7 @@ from fasttune.compiling import aligned_zeros, kernel
 from fasttune.linear.lanes import CLASSES_AT_ONCE, gather, prefetch, scatter
 
 _MOST_PASSES = 30
-_TOLERANCE = 0.02  # A pass that adds less than this share to the dual objective is the last.
+_TOLERANCE = 0.01  # A pass that adds less than this share to the dual objective is the last.
 
 
 class _Dual(NamedTuple):

@@ -43,6 +43,11 @@ class TextRows:
     embeddings: np.ndarray  # with no columns for "text"
     others: np.ndarray  # the columns that are not texts
 
+    @classmethod
+    def of_words(cls, counts: sparse.csr_array) -> TextRows:
+        nothing = np.empty((counts.shape[0], 0), np.float32)
+        return cls([as_bytes(counts)], nothing, nothing)
+
     @property
     def nbytes(self) -> int:
         return sum(5 * block.nnz for block in self.counts) + self.embeddings.nbytes

@@ -22,16 +22,16 @@ _SHORT_TEXT = 150  # characters; in such texts, n-grams that cross words are wor
 
 @dataclass
 class GramVocabulary:
-    """One kind of n-gram, as read from the first `most_characters` of each text."""
+    """One kind of n-gram, as read from the start and the end of each text."""
 
     analyzer: str
     ngram_range: tuple[int, int]
-    most_characters: int
+    most_characters: int  # A longer text loses its middle.
     keys: np.ndarray  # Each column's hash. In order of appearance, a text's columns lie close.
 
     def learn(self, texts: Sequence[str], most_columns: int) -> tuple[Self, sparse.csr_array]:
         """That of these texts, less the rarest n-grams if there are too many, and the counts."""
-        grams = Grams(self._starts(texts), self.analyzer, self.ngram_range)
+        grams = Grams(self._marked(texts), self.analyzer, self.ngram_range)
         keys, counts = grams.keys.copy(), grams.count(np.arange(len(grams.keys)), len(grams.keys))
         if len(keys) > most_columns:
             frequencies = np.bincount(counts.indices)
@@ -42,7 +42,7 @@ class GramVocabulary:
 
     def count(self, texts: Sequence[str]) -> sparse.csr_array:
         keys, columns = self._sorted
-        counts = count_known_grams(self._starts(texts), keys, self.analyzer, self.ngram_range)
+        counts = count_known_grams(self._marked(texts), keys, self.analyzer, self.ngram_range)
         counts.indices = columns[counts.indices]
         return as_bytes(counts)
 
@@ -51,14 +51,17 @@ class GramVocabulary:
         order = self.keys.argsort().astype(np.int32)
         return self.keys[order], order
 
-    def _starts(self, texts: Sequence[str]) -> list[str]:
+    def _marked(self, texts: Sequence[str]) -> list[str]:
         edge = _EDGE_WORD if self.analyzer == "word" else _EDGE_CHARACTER
-        return [f"{edge} {text[: self.most_characters]} {edge}" for text in texts]
+        most, end = self.most_characters, self.most_characters // 3
+        kept = (t if len(t) <= most else f"{t[: most - end]} {t[len(t) - end :]}" for t in texts)
+        return [f"{edge} {text} {edge}" for text in kept]
 
 
 def gram_kinds(texts: Sequence[str], most_characters: int) -> list[GramVocabulary]:
     """Word pairs and character 2-5-grams, with no vocabulary yet."""
-    is_short = sum(map(len, texts)) <= _SHORT_TEXT * len(texts)
+    lengths = np.array([*map(len, texts)])
+    is_short = lengths.mean() <= _SHORT_TEXT and lengths.max() <= most_characters
     none = np.zeros(0, np.int64)
     return [
         GramVocabulary("word", (2, 2), _PAIRS_REACH * most_characters, none),

@@ -1,6 +1,7 @@
 """The bandit on texts: what it counts, what it can afford, and what it saves."""
 
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -39,9 +40,9 @@ def test_it_learns_what_the_words_alone_do_not_tell(pair):
 
 def test_the_rarest_n_grams_make_room_and_new_texts_are_counted_alike():
     texts = tickets(40)["text"].tolist()
-    kind = gram_kinds(texts, 30)[1]
+    kind = replace(gram_kinds(texts, 99)[1], most_characters=24)
     vocabulary, counts = kind.learn(texts, 200)
-    starts = [" ".join(f"\x02 {text[:30]} \x02".split()) for text in texts]
+    starts = [" ".join(f"\x02 {text[:16]} {text[-8:]} \x02".split()) for text in texts]
     expected = CountVectorizer(analyzer="char", ngram_range=(2, 5)).fit_transform(starts).toarray()
     frequencies = (expected > 0).sum(axis=0)
     expected = expected[:, frequencies > np.sort(frequencies)[-201]]
@@ -53,7 +54,7 @@ def test_the_rarest_n_grams_make_room_and_new_texts_are_counted_alike():
 def test_folds_are_given_up_before_texts_are_cut():
     texts = tickets(600)["text"].tolist()
     longest, seen = max(map(len, texts)), set()
-    for seconds in np.geomspace(0.01, 1, 9):
+    for seconds in np.geomspace(0.01, 1, 15):
         n_folds = min(affordable_folds(texts, 3, seconds), 5)
         is_cut = affordable_grams(texts, 3, seconds, n_folds)[0][1].most_characters < longest
         seen.add((min(n_folds, 2), is_cut))

@@ -38,7 +38,9 @@ def converging(monkeypatch):
 
 
 def reference(X, y):
-    return LinearSVC(C=0.7, dual=False, tol=1e-8).fit(X, y).decision_function(X)
+    return (
+        LinearSVC(C=0.7, dual=False, intercept_scaling=0.3, tol=1e-8).fit(X, y).decision_function(X)
+    )
 
 
 @pytest.mark.parametrize("y", [Y, 5 + 2 * (Y % 2)], ids=["nineteen", "two"])
@@ -47,6 +49,7 @@ def test_the_svm_converges_to_linear_svc(y, converging):
     expected = reference(np.hstack([TFIDF, (DENSE - DENSE.mean(axis=0)) / 4]), y)
     np.testing.assert_allclose(model.decision_function(rows(dense=DENSE)), expected, atol=0.004)
     assert model.classes_.tolist() == sorted(set(y))
+    assert model.score(rows(dense=DENSE), y) > 0.97
 
 
 def test_it_stops_close_to_that():
@@ -56,7 +59,9 @@ def test_it_stops_close_to_that():
 
 def test_each_label_is_a_problem_of_its_own(converging):
     labels = np.column_stack([Y % 2, Y % 3 == 0, np.zeros(190)]).astype(np.int8)
-    found = TextSVM().fit(rows(), labels).decision_function(rows())
+    model = TextSVM().fit(rows(), labels)
+    found = model.decision_function(rows())
+    assert (model.predict(rows()) == labels).mean() > 0.97
     for label in 0, 1:
         np.testing.assert_allclose(found[:, label], reference(TFIDF, labels[:, label]), atol=0.004)
     assert found[:, 2].max() < -0.5
