@@ -21,13 +21,13 @@ def gather(typing: Any, sums: Any, weights: Any, columns: Any, values: Any) -> A
     """`sums[:] = values @ weights[columns]`"""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sums, weights, *row = _arrays(context, builder, signature, arguments)
+        sums, weights, columns, values = _arrays(context, builder, signature, arguments)
         total = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None))
 
         def add(column: Any, value: Any) -> None:
             _add_product(builder, total, value, _load(builder, _line(builder, weights, column)))
 
-        _for_entries(builder, *row, add)
+        _for_entries(builder, columns, values, add)
         builder.store(builder.load(total), _line(builder, sums), align=4)
 
     return types.void(sums, weights, columns, values), build

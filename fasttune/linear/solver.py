@@ -22,7 +22,7 @@ class _Dual(NamedTuple):
     signs: np.ndarray  # 1 in the row's classes, and -1 in the others
     curvatures: np.ndarray  # the row's squared length, plus `ridge`
     alphas: np.ndarray
-    ridge: float  # 1 / 2C
+    ridge: np.float32  # 1 / 2C
 
 
 def solve(
