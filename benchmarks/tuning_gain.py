@@ -1,0 +1,117 @@
+"""What `tune` gains over the untuned BM25-kNN on small data, where the best setting is partly luck.
+
+    python benchmarks/tuning_gain.py FOLDER [--out DIR] [--corpora NAME...] [--seeds 10]
+
+FOLDER holds `corpora/*.csv.gz`. A fifth of each corpus is set aside, and up to 3,000 of those rows
+score every model. Each seed draws 2,000 training rows from the rest, and `tune`'s splits. The
+"peak" is the setting with the best mean score in the last stage, which `tune` would choose if it
+did not smooth. Intervals are 95%, from resampling both the seeds and the scored rows. No clock is
+read, and runs that DIR holds are not repeated.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import train_test_split
+
+import fasttune
+
+CORPORA = ["trec", "ohsumed", "thucnews_zh", "tweeteval_emoji"]  # These chose the defaults.
+CORPORA += ["20newsgroups", "ag_news", "banking77", "sms_spam"]
+MODELS = ["untuned", "tuned", "peak"]
+MOST_SCORED, RESAMPLES = 3000, 1000
+
+
+def run(train, test, seed):
+    """Each model's predictions, and the gain that `tune`'s own folds promised."""
+    result = fasttune.tune(train, text="text", label="label", seed=seed, n_jobs=1)
+    results, report = result.results, result.report
+    peak = results.loc[results["mean_score"][results["stage"] == results["stage"][0]].idxmax()]
+    unfitted = {
+        "untuned": fasttune.BM25KNNClassifier(),
+        "peak": clone(result.model).set_params(**peak[[*report.best_params]]),
+    }
+    models = {name: model.fit(train["text"], train["label"]) for name, model in unfitted.items()}
+    models["tuned"] = result.model
+    predicted = np.array([models[name].predict(test["text"].tolist()) for name in MODELS], int)
+    return {"predicted": predicted, "promised": report.cv_score - report.untuned_cv_score}
+
+
+def runs_of(path, out, n_rows, n_seeds):
+    """The true classes, the (seeds, models, rows) predictions, and each seed's promised gain."""
+    corpus = pd.read_csv(path, keep_default_na=False)
+    corpus["label"] = corpus["label"].factorize()[0]
+    rest, test = train_test_split(corpus, test_size=0.2, random_state=0)
+    test, found = test.head(MOST_SCORED), []
+    for seed in range(n_seeds):
+        file = out / f"{path.name.partition('.')[0]}-{n_rows}-{seed}.npz"
+        if not file.exists():
+            train = rest.sample(n_rows, random_state=seed)
+            np.savez(partial := file.with_suffix(".partial.npz"), **run(train, test, seed))
+            partial.replace(file)
+        with np.load(file) as stored:
+            found.append((stored["predicted"], stored["promised"]))
+    return test["label"].to_numpy(), *map(np.array, zip(*found, strict=True))
+
+
+def macro_f1(truth, predicted):
+    """For each (seed, model), in percent, over the classes that are true or predicted."""
+    n_classes, n_runs = max(truth.max(), predicted.max()) + 1, predicted[..., 0].size
+    cells = predicted.reshape(n_runs, -1) + n_classes * np.arange(n_runs)[:, None]
+    claimed, hits = (
+        np.bincount(cells.ravel(), weights, n_runs * n_classes).reshape(n_runs, -1)
+        for weights in (None, (predicted == truth).ravel())
+    )
+    sizes = claimed + np.bincount(truth, minlength=n_classes)
+    scores = (2 * hits / sizes.clip(min=1)).sum(axis=1) / np.count_nonzero(sizes, axis=1)
+    return 100 * scores.reshape(predicted.shape[:2])
+
+
+def resampled(truth, predicted, random):
+    """The (resamples, models) mean scores."""
+    means = []
+    for _ in range(RESAMPLES):
+        seeds, rows = (random.integers(n, size=n) for n in (len(predicted), len(truth)))
+        means.append(macro_f1(truth[rows], predicted[..., rows])[seeds].mean(axis=0))
+    return np.array(means)
+
+
+def print_row(name, scores, draws, promised):
+    """`scores` are (runs, models), and `draws` their resampled means."""
+    untuned, tuned, _ = means = scores.mean(axis=0)
+    gains = []
+    for other in 0, 2:
+        low, high = np.quantile(draws[:, 1] - draws[:, other], [0.025, 0.975])
+        gains.append(f"{tuned - means[other]:+.2f} ({low:+.2f} to {high:+.2f})")
+    ahead = f"{np.sum(scores[:, 1] > scores[:, 0])} of {len(scores)}"
+    cells = name, f"{untuned:.1f}", f"{tuned:.1f}", gains[0], ahead, f"{100 * promised:+.2f}"
+    print("|", " | ".join([*cells, gains[1]]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("reproduced/tuning-gain"))
+    parser.add_argument("--corpora", nargs="+", default=CORPORA)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--rows", type=int, default=2000)
+    given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
+    print("| Macro F1, % | Untuned | Tuned | Gain | Runs ahead | Gain in the folds | Over the peak |")
+    print("|---" * 7 + "|")
+    random, rows = np.random.default_rng(0), []
+    for name in given.corpora:
+        path = given.folder / "corpora" / f"{name}.csv.gz"
+        truth, predicted, promised = runs_of(path, given.out, given.rows, given.seeds)
+        draws = resampled(truth, predicted, random)
+        rows.append((macro_f1(truth, predicted), draws, promised.mean()))
+        print_row(name, *rows[-1])
+    scores, draws, promised = zip(*rows, strict=True)
+    print_row("Mean", np.concatenate(scores), np.mean(draws, axis=0), np.mean(promised))
+    worst = min(np.quantile(own[:, 1] - own[:, 0], 0.975) for own in draws)
+    untuned, tuned, _ = np.mean(scores, axis=(0, 1))
+    is_met = tuned > untuned and worst >= 0
+    print(f"Ahead on average, and behind on no corpus beyond noise: {'met' if is_met else 'MISSED'}")
