@@ -100,7 +100,9 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=2000)
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
-    print("| Macro F1, % | Untuned | Tuned | Gain | Runs ahead | Gain in the folds | Over the peak |")
+    print(
+        "| Macro F1, % | Untuned | Tuned | Gain | Runs ahead | Gain in the folds | Over the peak |"
+    )
     print("|---" * 7 + "|")
     random, rows = np.random.default_rng(0), []
     for name in given.corpora:
@@ -114,4 +116,6 @@ if __name__ == "__main__":
     worst = min(np.quantile(own[:, 1] - own[:, 0], 0.975) for own in draws)
     untuned, tuned, _ = np.mean(scores, axis=(0, 1))
     is_met = tuned > untuned and worst >= 0
-    print(f"Ahead on average, and behind on no corpus beyond noise: {'met' if is_met else 'MISSED'}")
+    print(
+        f"Ahead on average, and behind on no corpus beyond noise: {'met' if is_met else 'MISSED'}"
+    )

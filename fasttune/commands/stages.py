@@ -35,7 +35,7 @@ _EARLY_ROWS = 4_000  # An early stage scores about so many rows at most,
 _LAST_ROWS = 50_000  # and the last stage so many.
 _REPEATED_ROWS = 6_000  # Folds are dealt again while they score no more rows than this in all.
 _MOST_REPEATS = 100
-_LONG_TEXT = 40  # distinct words, on average
+_LONG_TEXT = 25  # distinct words, on average
 log = logging.getLogger("fasttune")
 
 
@@ -45,7 +45,7 @@ class Tuning(NamedTuple):
     best_params: dict[str, Any]
     score: float
     untuned_score: float  # in the same folds
-    counts: sparse.csr_array  # of the chosen terms, in the training rows
+    counts: sparse.csr_array  # of the chosen terms, for predicting training rows by each other
     search: FastGridSearchCV  # the last stage
     results: pd.DataFrame  # a row for each setting of each stage, the chosen one first
     early_stages: pd.DataFrame | None  # stage, parameter, value, score, is_chosen
@@ -86,7 +86,7 @@ class StagedSearch:
         self.are_texts_long = self.words.nnz > _LONG_TEXT * len(self.labels)
         self.kinds = kinds_of_term(grid, self.are_texts_long)
         self.grid = {name: values for name, values in grid.items() if name not in _COUNTING}
-        self.deals = self._deal(repeats or self._usual_repeats())
+        self.repeats, self.deals = repeats, self._deal(repeats or self._usual_repeats())
         self.tables: list[pd.DataFrame] = []  # one for each stage so far, best first
         self.choices: list[tuple[int, str, str, float, bool]] = []
         self.notes: list[str] = []
@@ -98,6 +98,8 @@ class StagedSearch:
         early = self.grid | {n: _nearest(self.grid[n], near) for n, near in _EARLY_VALUES.items()}
         kind, counts = self._choose_terms(early | {"variant": self.grid["variant"][:1]})
         settled = self._choose_weighting(early | {"focus": self.grid["focus"]}, kind, counts)
+        if self.are_texts_long and kind["analyzer"] != "word" and not self.repeats:
+            del self.deals[1:]  # One deal of these already costs as much as several of words.
         grid, folds = self.grid | settled, self._last_folds()
 
         self._announce("the rest" if self.tables else "the grid", _size(grid), folds)
@@ -158,8 +160,7 @@ class StagedSearch:
             return self.words
         every = self.training.examples.texts or []
         texts = [every[row] for row in self.training.plan.train.tolist()]
-        counting = count_grams, texts, *kind.values(), None, self.stop_words
-        counts = sort_rows(timed_step("Counting terms", *counting)[0])
+        counts = timed_step("Counting terms", _count_for_folds, texts, kind, self.stop_words)
         if not counts.nnz:
             raise ValueError(f"No text is long enough for terms of {_name_terms(**kind)}.")
         return counts
@@ -212,12 +213,12 @@ class StagedSearch:
         return deals
 
     def _early_folds(self) -> list[Split]:
-        """Enough folds to score `_EARLY_ROWS`, or a sample of the first if that has more."""
+        """Folds that score up to `_EARLY_ROWS`, or a sample of the first if that has more."""
         fitted, scored = self.deals[0][0]
         if len(scored) > _EARLY_ROWS:
             return [(fitted, sample_rows(scored, self.labels, _EARLY_ROWS, self.seed))]
-        folds = self.deals[0] if self.are_texts_long else [*chain(*self.deals[:2])]
-        return folds[: round(_EARLY_ROWS / len(scored))]
+        affordable = math.ceil(len(self.deals[0]) * (0.6 if self.are_texts_long else 2))
+        return [*chain(*self.deals)][: min(affordable, round(_EARLY_ROWS / len(scored)))]
 
     def _last_folds(self) -> list[Split]:
         folds, share = [*chain(*self.deals)], _LAST_ROWS / len(self.labels)
@@ -230,6 +231,24 @@ class StagedSearch:
         return [
             (a, sample_rows(b, self.labels, math.ceil(share * len(b)), self.seed)) for a, b in folds
         ]
+
+
+def _count_for_folds(texts: list[str], kind: dict[str, Any], stop_words: str | None) -> Any:
+    """Counts that give the same similarity between any two of the texts, in far fewer columns.
+
+    Most n-grams occur in one text, where they add only to its length, so each text's become one
+    term. The commonest terms come first, where they share the cache.
+    """
+    counts, _ = count_grams(texts, **kind, stop_words=stop_words)
+    df = np.bincount(counts.indices)
+    shared = np.flatnonzero(df > 1)
+    column_of = np.full(len(df), -1, np.int32)
+    column_of[shared[np.argsort(-df[shared], kind="stable")]] = np.arange(len(shared))
+    own = np.arange(len(shared), len(shared) + len(texts), dtype=np.int32)
+    columns = column_of[counts.indices]
+    np.copyto(columns, own.repeat(np.diff(counts.indptr)), where=columns < 0)
+    shape = len(texts), len(shared) + len(texts)
+    return sort_rows(sparse.csr_array((counts.data, columns, counts.indptr), shape=shape))
 
 
 def _nearest(values: list[Any], targets: list[Any]) -> list[Any]:

@@ -72,11 +72,18 @@ def first_line(error: Exception) -> str:
 
 def what_it_holds(model: Any) -> str:
     """A sentence on what of the training data is in this model's file."""
-    names = map(_name, _parts(model))
-    held = dict.fromkeys(_HELD[name] for name in names if name in _HELD)
+    held = dict.fromkeys(filter(None, map(_held_by, _parts(model))))
     if any(getattr(part, "excerpts_", None) for part in _parts(model)):
         held["the first 200 characters of each text, to explain predictions"] = None
     return f"The model file holds {'; '.join(held) or _OTHERWISE}."
+
+
+def _held_by(part: Any) -> str | None:
+    name = _name(part)
+    is_knn_of_texts = name == "BM25KNNClassifier" and getattr(part, "vocabulary_", None)
+    if is_knn_of_texts and part.ngram_range[1] > 1:
+        return "every training text's n-grams, from which much of it can be rebuilt, and its label"
+    return _HELD.get(name)
 
 
 def _parts(model: Any) -> list[Any]:

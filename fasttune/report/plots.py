@@ -194,7 +194,7 @@ def _draw_profile(
             _label(value): axes.plot(part.groupby(places).max(), "o-")[0]
             for value, part in scores.groupby(lines, observed=True)
         }
-        axes.legend(drawn.values(), drawn, title=lines.name)
+        axes.legend(drawn.values(), drawn, title=lines.name, frameon=True, edgecolor="none")
     axes.scatter(places[best], scores[best], **_STAR)
     axes.set(title=f"Best score at each {x.name}", ylabel=scores.name)
     axes.yaxis.set(label_position="right", ticks_position="right")  # away from the colour bar

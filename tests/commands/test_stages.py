@@ -46,12 +46,13 @@ def test_pieces_of_words_are_chosen_where_only_they_tell(result, tmp_path):
     assert labelled["confidence"][0] > 0.8 > 0.5 > labelled["confidence"][1]
 
 
-def test_pairs_are_chosen_where_only_the_order_tells():
+def test_pairs_are_chosen_where_only_the_order_tells(tmp_path):
     orders = ["dog bites man", "man bites dog"]
     rows = [(f"{orders[n % 2]} w{n} v{n}", f"class {n % 2}") for n in range(80)]
     table = pd.DataFrame(rows, columns=["text", "label"])
     model = fasttune.tune(table, grid=SMALL, repeats=1, n_jobs=1).model
     assert (model.analyzer, model.ngram_range) == ("word", (1, 2))
+    assert "can be rebuilt" in fasttune.save_model(model, tmp_path / "model.fasttune")
 
 
 def test_the_table_holds_every_stage_with_the_choice_first(result):
