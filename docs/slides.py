@@ -10,7 +10,8 @@ from nbconvert import SlidesExporter
 def write_slides(notebooks: Path, folder: Path) -> None:
     """A heading starts a slide, and any other text starts one below it."""
     folder.mkdir(parents=True, exist_ok=True)
-    exporter = SlidesExporter(reveal_scroll=True, exclude_input_prompt=True)
+    size = {"reveal_width": "1360", "reveal_height": "860"}  # A line of 100 characters fits.
+    exporter = SlidesExporter(reveal_scroll=True, exclude_input_prompt=True, **size)
     exporter.exclude_output_prompt = True
     for path in sorted(notebooks.glob("*.ipynb")):
         notebook = nbformat.read(path, as_version=4)
@@ -24,6 +25,9 @@ def write_slides(notebooks: Path, folder: Path) -> None:
             else:
                 kind = "-"
             cell.metadata.slideshow = {"slide_type": kind}
+            # The code that draws a figure would push the figure off the slide.
+            draws = any("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
+            cell.metadata.transient = {"remove_source": draws or cell.source.startswith("say(")}
         page, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": path.stem}})
         (target := folder / f"{path.stem}.html").write_text(page, encoding="utf-8")
         print(target)

@@ -68,6 +68,7 @@ def test_slides_are_made_of_the_teaching_notebooks(tmp_path):
     page = (tmp_path / "01-bm25-and-knn.html").read_text(encoding="utf-8")
     assert page.count("<section") > 10
     assert "use_theme" not in page
+    assert "axhline" not in page and page.count("data:image/png") >= 2
 
 
 def test_the_site_is_not_built_with_a_dead_link(tmp_path):
