@@ -18,7 +18,7 @@ from fasttune.files.header import Header, Row, find_header, is_blank, texts_of, 
 from fasttune.files.opening import ReadOptions, check_gaps
 from fasttune.files.row_parser import RowParser
 from fasttune.files.sheets import TEXT, frame_of, frame_of_rows, is_data, sheet_batches
-from fasttune.files.window import BLOCK_CHARACTERS
+from fasttune.files.window import BLOCK_CHARACTERS, PIECE_SIZE
 from fasttune.tables.cells import Cells
 from fasttune.wording import count
 
@@ -39,15 +39,16 @@ def _blocks(parser: RowParser, header: Header, predicting: bool) -> Iterator[pd.
     window, size = parser.window, BLOCK_CHARACTERS + 100 * len(header.names)
     while parser.number < header.first_row - 1:
         next(parser.rows())
-    while len(window.text) - window.position > size or window.read_on(size) or window.rest():
-        data = window.rest().encode()
+    while data := window.take(size):
         end = _end_of_sound_rows(data, parser.dialect)
         if (table := _read_with_arrow(data[:end], parser.dialect, header)) is None:
+            window.put_back(data)
             yield frame_of_rows(_mended_rows(parser, header, predicting), header.names)
             continue
         columns = [pd.arrays.ArrowStringArray(column, dtype=TEXT) for column in table.columns]
         rows = pd.RangeIndex(parser.number + 1, parser.number + 1 + len(table))
-        window.position, parser.number = len(window.text) - len(data[end:].decode()), rows[-1]
+        window.put_back(data[end:])
+        parser.number = rows[-1]
         yield frame_of(columns, header.names, rows)
 
 
@@ -59,7 +60,7 @@ def _end_of_sound_rows(data: bytes, dialect: Dialect) -> int:
         return end
     codes, is_edge = np.frombuffer(data, np.uint8), np.zeros(256, bool)
     is_edge[list(f'{dialect.separator}\r\n"'.encode())] = True
-    quotes = np.flatnonzero(codes[:end] == ord('"'))
+    quotes = _places_of(b'"', codes[:end])
     # Quotes are only characters where none starts a cell. Index -1 gives the last line end.
     before = codes[:end][quotes - 1 - (codes[:end][quotes - 1] == ord(" "))]
     if not (is_edge[before] | (before == ord(" "))).any():
@@ -70,10 +71,16 @@ def _end_of_sound_rows(data: bytes, dialect: Dialect) -> int:
     # Otherwise they open and close in turn, each beside the edge of a cell or beside its double.
     beside = codes[:end][np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
     if dialect.lone_quotes:  # Two of them with the edge of a cell between them look like a pair.
-        edge = ord("\t" if dialect.separator == "\t" and b"\t" in data else line_end)
-        if (quotes.searchsorted(np.flatnonzero(codes[:end] == edge)) % 2).any():
+        edge = b"\t" if dialect.separator == "\t" and b"\t" in data else line_end
+        if end and (quotes.searchsorted(_places_of(edge, codes[:end])) % 2).any():
             return 0
     return end if is_edge[beside].all() else 0
+
+
+def _places_of(mark: bytes, codes: np.ndarray) -> np.ndarray:
+    """Compared a piece at a time, which stays in the processor's cache."""
+    pieces = ((i, codes[i : i + PIECE_SIZE]) for i in range(0, len(codes), PIECE_SIZE))
+    return np.concatenate([i + (piece == ord(mark)).nonzero()[0] for i, piece in pieces])
 
 
 def _read_with_arrow(data: bytes, dialect: Dialect, header: Header) -> pa.Table | None:

@@ -1,10 +1,14 @@
 """A window on a text stream, through which a parser reads a file of any length."""
 
+import io
+from collections.abc import Iterator
+from itertools import chain
 from typing import TextIO
 
 from fasttune.files.opening import check_length
 
 BLOCK_CHARACTERS = 2**21
+PIECE_SIZE = 2**16
 
 
 class TextWindow:
@@ -28,6 +32,27 @@ class TextWindow:
             self.dropped, self.position = self.dropped + self.position, 0
         self.has_more = bool(more)
         return self.has_more
+
+    def take(self, size: int) -> bytes:
+        """Empty the window. Gives its rest and the lines of `size` more characters, as UTF-8."""
+        taken, text = io.BytesIO(), self.rest()
+        self.text, self.dropped, self.position = "", self.dropped + self.position, 0
+        for piece in [text] if len(text) > size else chain([text], self._pieces(size)):
+            taken.write(piece.encode())
+            self.dropped += len(piece)
+        return taken.getvalue()
+
+    def put_back(self, data: bytes) -> None:
+        """Fill the window with the end of what was taken."""
+        self.text = data.decode()
+        self.dropped -= len(self.text)
+
+    def _pieces(self, size: int) -> Iterator[str]:
+        # Small ones are decoded and encoded in the processor's cache, and need no fresh memory.
+        while size > 0 and (piece := self.stream.read(min(size, PIECE_SIZE))):
+            size -= len(piece)
+            yield piece
+        yield self.stream.readline(BLOCK_CHARACTERS)
 
     def line(self, offset: int) -> int:
         """The line that holds this character of the stream. It rewinds: for refusals only."""

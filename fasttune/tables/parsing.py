@@ -67,7 +67,8 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """A code for each cell, or -1 where there is none, and the cells' texts by code."""
     if column.dtype != object and column.dtype.type not in (list, dict):
         codes, values = column.array.factorize()
-        return codes, [*map(cell_text, values.tolist())]
+        are_texts = isinstance(column.dtype, pd.StringDtype)
+        return codes, values.tolist() if are_texts else [*map(cell_text, values.tolist())]
     # On objects, pandas would stop reading a string at a NUL, and refuse a list.
     code_of = defaultdict[str, int](count().__next__)
     codes = np.fromiter(map(code_of.__getitem__, as_text(column).tolist()), np.intp, len(column))
