@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import joblib
+import numpy as np
 from flaml import AutoML
 from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
@@ -44,6 +45,8 @@ def compare(name, ours, *peers):
 
 def measure(folder, n_rows, seconds):
     X, y = table(n_rows)
+    # Our blend asks fewer members about rows that it is sure of, as it is of those that it learnt.
+    unseen = X + np.random.default_rng(0).normal(0, 1, X.shape).round(3)
     ours, theirs = (folder / f"{n_rows}-{seconds}.{kind}" for kind in ("fasttune", "pickle"))
     if not ours.exists():
         fit(X, y, seconds, ours, theirs)
@@ -61,6 +64,9 @@ def measure(folder, n_rows, seconds):
         compare(f"Predict {len(rows):,}", *(partial(m.predict, rows) for m in (model, peer)))
         calls = (lambda f=f, rows=rows: f().predict(rows) for f in (load, *peer_loads))
         compare(f"Load and predict {len(rows):,}", *calls)
+    compare(f"Predict {n_rows:,} with noise", *(partial(m.predict, unseen) for m in (model, peer)))
+    calls = (partial(m.predict_proba, X) for m in (model, peer))
+    compare(f"Probabilities of {n_rows:,}", *calls)
     X.to_csv(new := folder / "new.csv", index=False)
     scripts = (
         SCRIPT.format("fasttune", "load_model", str(ours), str(new)),

@@ -54,7 +54,9 @@ class SupportVectors:
         squares = (self.vectors**2).sum(axis=1)
         factors = -self.gamma * _beside(-2 * self.vectors, squares, np.ones(len(squares)))
         spans = (slice(*ends) for ends in pairwise(self.ends))
-        return [(_by_rows(factors[span].T), self.weights[span]) for span in spans]
+        return [
+            (_by_rows(factors[span].T), np.asfortranarray(self.weights[span])) for span in spans
+        ]
 
     def sums(self, X: Any) -> np.ndarray:
         X, n_classes = X.astype(np.float64), len(self._by_class)

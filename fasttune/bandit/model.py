@@ -14,6 +14,8 @@ from fasttune.tables.encoders import Preparation
 if TYPE_CHECKING:  # A model of a table predicts without Numba.
     from fasttune.tables.text_features import TextFeatures
 
+_ROUNDING = 1e-6
+
 
 @dataclass
 class Member:
@@ -69,15 +71,40 @@ class Model:
             self.text_features = self.text_features.needed_by(kinds)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        table, n_classes = self.columns.encode(X), len(self.class_weights)
+        table, n_classes = self._table(X), len(self.class_weights)
         if not len(table.numbers):
             return np.empty((0, n_classes))
-        if self.text_features:
-            table = self.text_features.add_to(table)
         blend: Any = sum(
             member.weight * member.predict_proba(table, n_classes) for member in self.members
         )
         return blend if self.thresholds else reweighted(blend, self.class_weights)
+
+    def likeliest(self, X: Any) -> np.ndarray:
+        """Each row's class number. A member is asked only about rows that it could still turn."""
+        table, n_classes = self._table(X), len(self.class_weights)
+        blend, rows = np.zeros((len(table.numbers), n_classes)), np.arange(len(table.numbers))
+        for place, member in enumerate(self.members):
+            rest = sum(later.weight for later in self.members[place:])
+            if place and rest < 0.5:  # No lead is safe before that.
+                is_open = _could_turn(blend[rows], rest, self.class_weights)
+                rows, table = rows[is_open], table.take(np.flatnonzero(is_open))
+            if not len(rows):
+                break
+            blend[rows] += member.weight * member.predict_proba(table, n_classes)
+        return reweighted(blend, self.class_weights).argmax(axis=1)
+
+    def _table(self, X: Any) -> Table:
+        table = self.columns.encode(X)
+        if self.text_features and len(table.numbers):
+            return self.text_features.add_to(table)
+        return table
+
+
+def _could_turn(blend: np.ndarray, rest: float, class_weights: np.ndarray) -> np.ndarray:
+    """Whether a class other than the leader would reach it, given all of the weight `rest`."""
+    by_class, weights = np.ascontiguousarray(blend.T), class_weights[:, None]
+    reach = (by_class + rest + _ROUNDING) * weights >= (by_class * weights).max(axis=0)
+    return reach.sum(axis=0) != 1
 
 
 def reweighted(proba: Any, class_weights: np.ndarray) -> np.ndarray:

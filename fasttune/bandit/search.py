@@ -172,10 +172,10 @@ class BanditSearchCV(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class or, after a fit on a matrix of labels, such a matrix."""
-        proba = self.predict_proba(X)
+        check_is_fitted(self)
         if thresholds := self.model_.thresholds:
-            return thresholds.give(proba).astype(int)
-        return self.classes_[proba.argmax(axis=1)]
+            return thresholds.give(self.predict_proba(X)).astype(int)
+        return self.classes_[self.model_.likeliest(X)]
 
     @property
     def thresholds_(self) -> np.ndarray:

@@ -124,7 +124,8 @@ class Preparation:
         return _narrow_indices(sparse.hstack([dense, wide], "csr") if dense.shape[1] else wide)
 
     def _numbers(self, table: Table) -> list[np.ndarray]:
-        deviations = np.nan_to_num(table.numbers[:, self.varying] - self.medians)
+        deviations = table.numbers[:, self.varying] - self.medians
+        deviations[np.isnan(deviations)] = 0
         values = (_bounded(self.kind, deviations / self.spreads) - self.offsets) / self.scales
         if self.kind == "unit":
             values = values.clip(0, 1)

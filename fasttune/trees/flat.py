@@ -126,8 +126,22 @@ def _add_leaves(
         _walk(nodes, block, places, walking)
         for output in range(values.shape[1]):
             own = totals[(tree * values.shape[1] + output) % len(totals)]
+            _add_values(values, output, places, own)
+
+
+@inlined
+def _add_values(values: np.ndarray, output: int, places: np.ndarray, totals: np.ndarray) -> None:
+    if len(values) > values.shape[1]:
+        for row in range(len(places)):
+            totals[row] += values[np.uint32(-places[row]), output]
+        return
+    # Trees that are grown in full have one kind of leaf for each class. Testing all rows for that
+    # kind, with vector instructions, is quicker than looking up each row's.
+    for leaf in range(len(values)):
+        value, place = values[leaf, output], np.int32(-leaf)
+        if value != 0:
             for row in range(len(places)):
-                own[row] += values[np.uint32(-places[row]), output]
+                totals[row] += value * (places[row] == place)
 
 
 @inlined

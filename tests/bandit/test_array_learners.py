@@ -45,6 +45,27 @@ def small(name):
     )
 
 
+@pytest.mark.parametrize("class_weights", [[1, 1, 1, 1], [1, 0.2, 5, 30]])
+@pytest.mark.parametrize("weights", [[0.6, 0.25, 0.15], [0.5, 0.25, 0.25], [0.1, 0.6, 0.3]])
+def test_a_blend_skips_only_answers_that_change_no_class(weights, class_weights, monkeypatch):
+    preparation = Preparation.learn("scaled", TABLE, CLASSES)
+    X = preparation.apply(TABLE)[:60]
+    learners = [ensemble.ExtraTreesClassifier(2, random_state=n) for n in range(3)]
+    fitted = [learner.fit(X, CLASSES[:60]) for learner in learners]
+    members = [Member(w, preparation, f, 1) for w, f in zip(weights, fitted, strict=True)]
+    model = Model(COLUMNS, members, np.array(class_weights, float))
+    expected, asked, answer = model.predict_proba(NUMBERS).argmax(axis=1), [], Member.predict_proba
+
+    def counted(member, table, n_classes):
+        asked.append(len(table.numbers))
+        return answer(member, table, n_classes)
+
+    monkeypatch.setattr(Member, "predict_proba", counted)
+    np.testing.assert_array_equal(model.likeliest(NUMBERS), expected)
+    assert asked[0] == len(NUMBERS) > asked[-1]
+    assert model.likeliest(NUMBERS[:0]).shape == (0,)
+
+
 def own_probabilities(learner, X):
     return probabilities(learner, answer_of(learner, X), learner.classes_, len(learner.classes_))
 
