@@ -1,12 +1,8 @@
 """The command line: options and printing. Nothing heavy is imported until a command runs."""
 
-__lazy_modules__ = ["json", "fasttune.commands.paths"]
-
 import argparse
 import gc
 import io
-import json
-import logging
 import os
 import signal
 import sys
@@ -18,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fasttune.commands.grid import DEFAULT_GRID, PARAMETERS, parse_ngrams, parse_numbers
-from fasttune.commands.paths import FILES, REPORT_FILES, check_folder, paths_in
 from fasttune.experiments import DEFAULT_OUT, PROFILES
 from fasttune.options import on_command_line
 
@@ -26,7 +21,6 @@ if TYPE_CHECKING:
     from fasttune.commands.result import Result
 
 _STOPPED = 128  # A shell's status for a program that a signal ended is this plus the signal.
-log = logging.getLogger("fasttune")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -92,6 +86,7 @@ def _unwind_on_signals() -> None:
 
 def _tune(options: argparse.Namespace) -> None:
     from fasttune.cluster import on_cluster
+    from fasttune.commands.paths import FILES
     from fasttune.commands.tune import tune
 
     given = {name: vars(options).pop(name) for name in PARAMETERS}
@@ -101,6 +96,7 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _select(options: argparse.Namespace) -> None:
+    from fasttune.commands.paths import FILES
     from fasttune.commands.select import select
 
     _report(select, FILES, **vars(options))
@@ -114,6 +110,7 @@ def _predict(options: argparse.Namespace) -> None:
 
 def _evaluate(options: argparse.Namespace) -> None:
     from fasttune.commands.evaluate import evaluate
+    from fasttune.commands.paths import REPORT_FILES
     from fasttune.persistence import load_model
 
     if (encoder := vars(options).pop("encoder")) is not None:
@@ -125,9 +122,7 @@ def _reproduce(options: argparse.Namespace) -> None:
     from fasttune.experiments.runner import reproduce
 
     parameters = {name: _typed(value) for name, value in options.parameter}
-    reproduce(
-        options.notebooks, options.profile, options.out, parameters, options.scheduler, log.info
-    )
+    reproduce(options.notebooks, options.profile, options.out, parameters, options.scheduler, _say)
 
 
 def _report(
@@ -138,11 +133,15 @@ def _report(
     **arguments: Any,
 ) -> None:
     """Run a command, save its result and print it."""
+    import json
+
+    from fasttune.commands.paths import check_folder, paths_in
+
     if out is not None:
         check_folder(out, files, paths_in(arguments["data"], arguments.get("test")))
     result = command(**arguments)
     if out is not None:
-        log.info("Wrote %s in %s", ", ".join(path.name for path in result.save(out)), Path(out))
+        _say(f"Wrote {', '.join(path.name for path in result.save(out))} in {Path(out)}")
     print(json.dumps(result.summary()) if as_json else f"\n{result.describe()}")
 
 
@@ -343,6 +342,8 @@ def _jobs(text: str) -> int:
 
 
 def _typed(text: str) -> Any:
+    import json
+
     try:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except ValueError:
@@ -357,9 +358,16 @@ def _explain(error: Exception) -> str:
     return " ".join(str(error).split("\n"))
 
 
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
 @contextmanager
 def _messages_on_stderr() -> Iterator[None]:
     """Print progress, notes and warnings as plain lines."""
+    import logging
+
+    log = logging.getLogger("fasttune")
     handler, level = logging.StreamHandler(sys.stderr), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
