@@ -194,7 +194,7 @@ def commands():
             chosen_on = X[: n_rows * 4 // 5], y[: n_rows * 4 // 5]
             one = partial(cross_val_score, Bm25sClassifier(n_neighbors=11), *chosen_on)
             ours = run("-m", "fasttune", "tune", "train.csv", "--jobs", "1")
-            compare(f"fasttune tune, {n_rows:,}", "GridSearchCV round bm25s", one, ours, 1980)
+            compare(f"fasttune tune, {n_rows:,}", "GridSearchCV round bm25s", one, ours, 2940)
             for options in [], ["--explain"]:
                 predict = ["predict", "fasttune-out", "new.csv", "--out", "out.csv", *options]
                 name = f"fasttune {' '.join(['predict', *options])}, {n_new:,} of {n_rows:,}"
