@@ -30,7 +30,7 @@ from fasttune.wording import count, quoted
 _COUNTING = ("analyzer", "ngram_range")
 _SINGLE_WORDS = {"analyzer": "word", "ngram_range": (1, 1)}
 # Until a parameter is searched, it takes the grid's values that are nearest to these.
-_EARLY_VALUES = {"k1": [2], "b": [0.9], "n_neighbors": [1, 5, 9, 17, 31], "focus": [1]}
+_EARLY_VALUES: Grid = {"k1": [2], "b": [0.9], "n_neighbors": [1, 5, 9, 17, 31], "focus": [1]}
 _EARLY_ROWS = 4_000  # An early stage scores about so many rows at most,
 _LAST_ROWS = 50_000  # and the last stage so many.
 _REPEATED_ROWS = 6_000  # Folds are dealt again while they score no more rows than this in all.
