@@ -17,7 +17,7 @@ from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, spread_on_own_threads
 from fasttune.sweeps.tree_folds import RawAnswers, predict_in_batches
 from fasttune.trees.bins import BOOSTER, bin_rows, empty_histograms
-from fasttune.trees.rounds import Objective, boost_rounds, to_probabilities
+from fasttune.trees.rounds import BoostingLoss, boost_rounds, to_probabilities
 
 _SHARES = "subsample", "colsample_bytree"
 GROWTH = (
@@ -83,7 +83,7 @@ class XGBoostFold:
         if self.name == "binary:logistic":
             scale = np.float32(config["objective"]["reg_loss_param"]["scale_pos_weight"])
             weights = np.where(labels == 1, weights * scale, weights)
-        self.objective = Objective(self.classifies, labels, weights)
+        self.objective = BoostingLoss(self.classifies, labels, weights)
         # A round that learns nothing leaves the margin with which every row starts.
         idle = params | {"max_depth": 1, "learning_rate": 0, "eta": 0, "verbosity": None}
         with library.config_context(verbosity=0):

@@ -13,7 +13,7 @@ _ONE, _TINY, _MOST_EXPONENT = np.float32(1), np.float32(1e-16), np.float32(88.7)
 _WORD = 2**32 - 1
 
 
-class Objective(NamedTuple):
+class BoostingLoss(NamedTuple):
     """Squared error, or else log loss. Its arrays are of float32."""
 
     classifies: bool
