@@ -75,6 +75,9 @@ def what_it_holds(model: Any) -> str:
     held = dict.fromkeys(filter(None, map(_held_by, _parts(model))))
     if any(getattr(part, "excerpts_", None) for part in _parts(model)):
         held["the first 200 characters of each text, to explain predictions"] = None
+    features = getattr(getattr(model, "model_", None), "text_features", None)
+    if features and features.vocabularies:
+        held["hashes of the texts' n-grams, which confirm a guess at a phrase"] = None
     return f"The model file holds {'; '.join(held) or _OTHERWISE}."
 
 

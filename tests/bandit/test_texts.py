@@ -66,7 +66,7 @@ def test_the_default_model_is_plain_arrays_and_refits(tmp_path):
     train, test = tickets(), [*tickets(20, seed=1)["text"], "", "\ud83d", "字" * 300]
     search = fitted(train["text"], train["label"], None, 4)
     assert set(search.history_["status"]) == {"complete"}
-    save_model(search, tmp_path / "model")
+    assert "hashes of the texts' n-grams" in save_model(search, tmp_path / "model")
     assert not any("skops" in name for name in zipfile.ZipFile(tmp_path / "model").namelist())
     loaded, expected = load_model(tmp_path / "model"), search.predict_proba(test)
     assert np.array_equal(loaded.predict_proba(test), expected)
