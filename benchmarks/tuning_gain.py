@@ -3,10 +3,9 @@
     python benchmarks/tuning_gain.py FOLDER [--out DIR] [--corpora NAME...] [--seeds 10]
 
 FOLDER holds `corpora/*.csv.gz`. A fifth of each corpus is set aside, and up to 3,000 of those rows
-score every model. Each seed draws 2,000 training rows from the rest, and `tune`'s splits. The
-"peak" is the setting with the best mean score in the last stage, which `tune` would choose if it
-did not smooth. Intervals are 95%, from resampling both the seeds and the scored rows. No clock is
-read, and runs that DIR holds are not repeated.
+score every model. Each seed draws 2,000 training rows from the rest, and `tune`'s splits.
+Intervals are 95%, from resampling both the seeds and the scored rows. No clock is read, and runs
+that DIR holds are not repeated.
 """
 
 import argparse
@@ -14,29 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 
 import fasttune
 
 CORPORA = ["trec", "ohsumed", "thucnews_zh", "tweeteval_emoji"]  # These chose the defaults.
 CORPORA += ["20newsgroups", "ag_news", "banking77", "sms_spam"]
-MODELS = ["untuned", "tuned", "peak"]
 MOST_SCORED, RESAMPLES = 3000, 1000
 
 
 def run(train, test, seed):
-    """Each model's predictions, and the gain that `tune`'s own folds promised."""
+    """The untuned and the tuned model's predictions, and the gain in `tune`'s own folds."""
     result = fasttune.tune(train, text="text", label="label", seed=seed, n_jobs=1)
-    results, report = result.results, result.report
-    peak = results.loc[results["mean_score"][results["stage"] == results["stage"][0]].idxmax()]
-    unfitted = {
-        "untuned": fasttune.BM25KNNClassifier(),
-        "peak": clone(result.model).set_params(**peak[[*report.best_params]]),
-    }
-    models = {name: model.fit(train["text"], train["label"]) for name, model in unfitted.items()}
-    models["tuned"] = result.model
-    predicted = np.array([models[name].predict(test["text"].tolist()) for name in MODELS], int)
+    untuned, report = fasttune.BM25KNNClassifier().fit(train["text"], train["label"]), result.report
+    predicted = np.array([model.predict([*test["text"]]) for model in (untuned, result.model)], int)
     return {"predicted": predicted, "promised": report.cv_score - report.untuned_cv_score}
 
 
@@ -81,14 +71,12 @@ def resampled(truth, predicted, random):
 
 def print_row(name, scores, draws, promised):
     """`scores` are (runs, models), and `draws` their resampled means."""
-    untuned, tuned, _ = means = scores.mean(axis=0)
-    gains = []
-    for other in 0, 2:
-        low, high = np.quantile(draws[:, 1] - draws[:, other], [0.025, 0.975])
-        gains.append(f"{tuned - means[other]:+.2f} ({low:+.2f} to {high:+.2f})")
+    untuned, tuned = scores.mean(axis=0)
+    low, high = np.quantile(draws[:, 1] - draws[:, 0], [0.025, 0.975])
+    gain = f"{tuned - untuned:+.2f} ({low:+.2f} to {high:+.2f})"
     ahead = f"{np.sum(scores[:, 1] > scores[:, 0])} of {len(scores)}"
-    cells = name, f"{untuned:.1f}", f"{tuned:.1f}", gains[0], ahead, f"{100 * promised:+.2f}"
-    print("|", " | ".join([*cells, gains[1]]), "|", flush=True)
+    cells = name, f"{untuned:.1f}", f"{tuned:.1f}", gain, ahead, f"{100 * promised:+.2f}"
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
@@ -100,10 +88,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=2000)
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
-    print(
-        "| Macro F1, % | Untuned | Tuned | Gain | Runs ahead | Gain in the folds | Over the peak |"
-    )
-    print("|---" * 7 + "|")
+    print("| Macro F1, % | Untuned | Tuned | Gain | Runs ahead | Gain in the folds |")
+    print("|---" * 6 + "|")
     random, rows = np.random.default_rng(0), []
     for name in given.corpora:
         path = given.folder / "corpora" / f"{name}.csv.gz"
@@ -114,7 +100,7 @@ if __name__ == "__main__":
     scores, draws, promised = zip(*rows, strict=True)
     print_row("Mean", np.concatenate(scores), np.mean(draws, axis=0), np.mean(promised))
     worst = min(np.quantile(own[:, 1] - own[:, 0], 0.975) for own in draws)
-    untuned, tuned, _ = np.mean(scores, axis=(0, 1))
+    untuned, tuned = np.mean(scores, axis=(0, 1))
     is_met = tuned > untuned and worst >= 0
     print(
         f"Ahead on average, and behind on no corpus beyond noise: {'met' if is_met else 'MISSED'}"

@@ -159,7 +159,7 @@ def notes_on_edges(grid: Grid, results: pd.DataFrame) -> Iterator[str]:
         # Only scores from one stage compare, so take the last that tried several values.
         stages = results["stage"]
         tried = results[stages == stages[results[name] != value].max()]
-        best = tried.groupby(name)["smoothed_score"].max()
+        best = tried.groupby(name)["mean_score"].max()
         if best[value] - best.drop(value).max() >= _LEAST_LEAD:
             side = "largest" if value == values[-1] else "smallest"
             widen = option(name if on_command_line.get() else "grid")

@@ -16,7 +16,6 @@ from scipy import sparse
 from sklearn.model_selection import ParameterGrid
 
 from fasttune.commands.grid import Grid, kinds_of_term, without_repeats
-from fasttune.commands.smoothing import smooth_scores
 from fasttune.commands.stopwatch import timed_step
 from fasttune.commands.training import TrainingRun
 from fasttune.options import option
@@ -106,9 +105,6 @@ class StagedSearch:
         search = self._search(counts, grid, folds)
         table = _table(search, kind, grid)
         self._record(table)
-        search.best_index_ = best = int(table["smoothed_score"].argmax())
-        search.best_params_ = search.cv_results_["params"][best]
-        search.best_score_ = table["mean_score"][best]
         chosen, results = (
             search.best_params_ | kind,
             pd.concat(self.tables[::-1], ignore_index=True),
@@ -138,7 +134,7 @@ class StagedSearch:
         for kind in self.kinds:
             counts = self._count(kind)
             parts.append(_table(self._search(counts, grid, folds), kind, grid))
-            if (score := parts[-1]["smoothed_score"].max()) > leading:
+            if (score := parts[-1]["mean_score"].max()) > leading:
                 leading, leader = score, (kind, counts)
         table = self._record(pd.concat(parts, ignore_index=True))
         self._list_choice("terms", table["analyzer"].combine(table["ngram_range"], _name_terms))
@@ -184,14 +180,14 @@ class StagedSearch:
         """Keep a stage's results, best first. Those of earlier stages now rank after them."""
         for earlier in self.tables:
             earlier["rank"] += len(table)
-        ranks = table["smoothed_score"].rank(method="min", ascending=False).astype(int)
+        ranks = table["mean_score"].rank(method="min", ascending=False).astype(int)
         ranked = pd.DataFrame({"rank": ranks, "stage": len(self.tables) + 1}).join(table)
         self.tables.append(ranked.sort_values("rank", kind="stable"))
         return self.tables[-1]
 
     def _list_choice(self, name: str, values: pd.Series) -> None:
         """Keep for the report the best score with each value, in the stage that just ended."""
-        best = self.tables[-1]["smoothed_score"].groupby(values, sort=False).max()
+        best = self.tables[-1]["mean_score"].groupby(values, sort=False).max()
         for place, (value, score) in enumerate(best.items()):
             self.choices.append((len(self.tables), name, str(value), score, place == 0))
 
@@ -264,7 +260,6 @@ def _table(search: FastGridSearchCV, kind: dict[str, Any], grid: Grid) -> pd.Dat
     results, scores = search.cv_results_, search.cv_results_["mean_test_score"]
     settings = pd.DataFrame({name: np.asarray(results[f"param_{name}"]) for name in grid})
     columns: dict[str, Any] = {name: [value] * len(settings) for name, value in kind.items()}
-    columns["smoothed_score"] = smooth_scores(settings, scores)
     columns |= {"mean_score": scores, "std_score": results["std_test_score"]}
     columns |= {f"fold_{i + 1}": results[f"split{i}_test_score"] for i in range(search.n_splits_)}
     return settings.join(pd.DataFrame(columns))

@@ -42,7 +42,7 @@ def test_tune_bbc_with_the_defaults(tmp_path):
     best = results.iloc[0]
     assert sorted(os.listdir("fasttune-out")) == sorted(FILES)
     last = results[results["stage"] == 3]
-    assert len(last) == 2640 and best["smoothed_score"] == last["smoothed_score"].max() > 0.95
+    assert len(last) == 2640 and best["mean_score"] == last["mean_score"].max() > 0.95
     assert f"k1={best['k1']:g}, b={best['b']:g}, n_neighbors={best['n_neighbors']}" in done.out
     assert all(name in done.out for name in ("Tuned", "Untuned", "Linear", "Majority"))
     assert len(load_model("fasttune-out/model.fasttune").labels_) == 2225

@@ -127,14 +127,14 @@ def test_the_default_grid_holds_the_default_setting():
 
 @pytest.mark.parametrize(("scores", "noted"), [([1, 2, 3], 1), ([1, 3, 2], 0), ([3, 3, 1], 0)])
 def test_an_edge_is_noted_only_where_it_wins_outright(scores, noted):
-    results = pd.DataFrame({"stage": 1, "k1": [1, 2, 3], "smoothed_score": scores})
-    results = results.sort_values("smoothed_score", ascending=False)
+    results = pd.DataFrame({"stage": 1, "k1": [1, 2, 3], "mean_score": scores})
+    results = results.sort_values("mean_score", ascending=False)
     assert len(list(notes_on_edges({"k1": [1, 2, 3]}, results))) == noted
 
 
 def test_an_edge_is_judged_in_the_stage_that_searched_it():
-    results = {"stage": [2, 1, 1, 1], "focus": [2, 2, 1, 0], "smoothed_score": [9, 5, 5, 4]}
+    results = {"stage": [2, 1, 1, 1], "focus": [2, 2, 1, 0], "mean_score": [9, 5, 5, 4]}
     assert not list(notes_on_edges({"focus": [0, 1, 2]}, pd.DataFrame(results)))
-    results["smoothed_score"][1] = 6
+    results["mean_score"][1] = 6
     (note,) = notes_on_edges({"focus": [0, 1, 2]}, pd.DataFrame(results))
     assert "focus, 2, is the largest" in note

@@ -1,17 +1,16 @@
-"""`tune`'s staged search, its repeated folds and its smoothed scores."""
+"""`tune`'s staged search, and its repeated folds."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from command_line import fasttune as run
 from command_line import save_csv, tagged_tickets, tickets
-from sklearn.model_selection import ParameterGrid, cross_val_score
+from sklearn.model_selection import cross_val_score
 
 import fasttune
 from fasttune import BM25KNNClassifier
 from fasttune.commands import stages
 from fasttune.commands.grid import complete_grid, kinds_of_term
-from fasttune.commands.smoothing import smooth_scores
 from fasttune.tables.splits import plan_splits, redeal_folds, sample_rows
 
 SMALL = {"k1": [1.2, 2], "b": [0.75, 1], "n_neighbors": [1, 5], "power": [1, 4]}
@@ -129,27 +128,6 @@ def test_scores_of_probabilities_go_through_the_stages(scoring):
 )
 def test_kinds_of_term(changes, expected):
     assert [(*kind.values(),) for kind in kinds_of_term(complete_grid(changes), False)] == expected
-
-
-def test_a_broad_hill_beats_a_lone_peak():
-    grid = {
-        "k1": [1, 1.5, 2, 3, 5, 8, 12],
-        "b": [0.5, 0.75],
-        "n_neighbors": [5, 7],
-        "power": [1, 2],
-    }
-    settings = pd.DataFrame(ParameterGrid(grid))
-    scores = np.where((settings["k1"] >= 5) & (settings["power"] == 2), 0.8, 0.7)
-    scores[0] = 0.85
-    smoothed = smooth_scores(settings, scores)
-    assert settings["k1"][smoothed.argmax()] >= 8 and smoothed.max() == pytest.approx(0.8)
-    assert 0.7 < smoothed[0] < 0.8
-
-
-def test_scores_far_apart_are_not_smoothed():
-    settings = pd.DataFrame(ParameterGrid({"k1": [0, 9], "b": [0, 1], "n_neighbors": [1, 5, 500]}))
-    scores = np.random.default_rng(0).random(len(settings))
-    assert np.allclose(smooth_scores(settings.assign(power=1), scores), scores)
 
 
 def test_another_deal_keeps_groups_and_copies_on_one_side():
