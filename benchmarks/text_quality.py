@@ -18,13 +18,10 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import LinearSVC
 
 import fasttune
+from fasttune.experiments.multilabel import recipe
 
 DEVELOPMENT = ["trec", "ohsumed", "thucnews_zh", "tweeteval_emoji", "reuters21578"]
 CORPORA = [*DEVELOPMENT, "20newsgroups", "ag_news", "banking77", "sms_spam", "goemotions"]
@@ -52,12 +49,6 @@ def cases(corpora, methods):
         yield from ((corpus, *case) for case in dict.fromkeys(planned) if case[0] in methods)
 
 
-def recipe():
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    return make_pipeline(make_union(words, characters), LinearSVC(random_state=0))
-
-
 def run(folder, out, corpus, method, sample):
     frame = pd.read_csv(folder / f"corpora/{corpus}.csv.gz", keep_default_na=False, dtype=str)
     train, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=0)
@@ -67,10 +58,7 @@ def run(folder, out, corpus, method, sample):
     y = frame[label].str.get_dummies("|") if is_multilabel else frame[label]
     texts, started = frame["text"].iloc[test].tolist(), perf_counter()
     if method == "recipe":
-        model = recipe()
-        if is_multilabel:
-            model.set_params(linearsvc=OneVsRestClassifier(model[-1]))
-        model.fit(frame["text"].iloc[train], y.iloc[train])
+        model = recipe(is_multilabel).fit(frame["text"].iloc[train], y.iloc[train])
     else:
         options = {"text": "text", "label": label, "scoring": "accuracy", "n_jobs": 1}
         options |= {"scoring": "f1_micro", "label_separator": "|"} if is_multilabel else {}

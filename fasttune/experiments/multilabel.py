@@ -48,11 +48,14 @@ _REUTERS = {"corpus": "reuters21578.csv.gz", "checksum": "1623687d41fc"}
 _STAND_IN_ROWS = 300
 
 
-def recipe() -> Pipeline:
+def recipe(is_multilabel: bool = True) -> Pipeline:
     """What a practitioner would write: TF-IDF of words, pairs and letters, and a linear SVM."""
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    return make_pipeline(make_union(words, letters), OneVsRestClassifier(LinearSVC(random_state=0)))
+    svm = LinearSVC(random_state=0)
+    return make_pipeline(
+        make_union(words, letters), OneVsRestClassifier(svm) if is_multilabel else svm
+    )
 
 
 def stand_in(n_rows: int) -> pd.DataFrame:

@@ -32,7 +32,7 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
     idf_power = 1.0
 
     def fit(self, X: TextRows, y: np.ndarray) -> Self:
-        self.is_multilabel_ = y.ndim == 2
+        self.is_multilabel_, self.intercept_scaling_ = y.ndim == 2, _INTERCEPT
         self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y)
         frequencies = [document_frequencies(block) for block in self._blocks(X)[0]]
         self.idfs_ = [
@@ -83,7 +83,7 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
     def _rows(self, X: TextRows) -> sparse.csr_array:
         """The last column is the intercept's."""
         (blocks, lengths), dense = self._blocks(X), self._dense(X) - self.means_
-        dense = np.column_stack([dense, np.full(len(dense), _INTERCEPT, np.float32)])
+        dense = np.column_stack([dense, np.full(len(dense), self.intercept_scaling_, np.float32)])
         return joined_tfidf(blocks, self.idfs_, lengths, dense)
 
     def _dense(self, X: TextRows) -> np.ndarray:

@@ -99,3 +99,10 @@ def test_weights_that_do_not_fit_the_counts_are_refused():
     model.idfs_[1] = model.idfs_[1][:-1]
     with pytest.raises(ValueError, match="do not have the columns"):
         model.decision_function(rows())
+
+
+def test_a_fitted_model_owns_its_intercepts_column(monkeypatch):
+    model = TextSVM().fit(rows(), Y)
+    before = model.decision_function(rows())
+    monkeypatch.setattr("fasttune.linear.classifiers._INTERCEPT", 1.0)
+    np.testing.assert_array_equal(model.decision_function(rows()), before)
