@@ -43,10 +43,11 @@ site: $(VENV)/installed-site
 slides: $(VENV)/installed-notebooks
 	$(BIN)/python docs/slides.py build/slides
 
+# The extra `test` includes the other two.
 $(VENV)/installed-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	@$(BIN)/python $(call REQUIRE_PYTHON,Delete $(VENV) and run make again.)
 	$(BIN)/python -m pip install -q $(addprefix -c ,$(CONSTRAINTS)) -e '.[$*]'
-	touch $@
+	touch $@ $(if $(filter test,$*),$(VENV)/installed-notebooks $(VENV)/installed-site)
 
 $(BIN)/python:
 	@$(PYTHON) $(call REQUIRE_PYTHON,Install a newer one or name it: make PYTHON=/path/to/python)

@@ -1,4 +1,5 @@
 import os
+import runpy
 from contextlib import ExitStack, nullcontext
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 from fasttune.bandit import workers
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+STARTUP = Path(__file__).parent / "support" / "startup"
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(STARTUP)]))
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -97,6 +98,12 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     )
     (wheel,) = tmp_path.glob("*.whl")
     run("-m", "zipfile", "-e", wheel, "site")
+    # `.ci/installed` compiles the loops afresh. Here that would be most of the time.
+    for compiled in ROOT.glob("fasttune/**/*.nb[ic]"):
+        (folder := tmp_path / "site" / compiled.parent.relative_to(ROOT)).mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copy(compiled, folder)
     assert run("-c", "import fasttune; print(fasttune.__file__)").startswith(str(tmp_path))
     data = save_csv(tickets(), tmp_path / "tickets.csv")
     for command in (["tune", *SMALL_GRID], ["select", "--budget", 3]):

@@ -32,6 +32,7 @@ type Case = Mapping[str, Any]
 RUN = ["machine", "digest"]
 ORIGIN = ["commit", "versions", *RUN]
 LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
+_version = cache(version)  # Looking them up takes as long as a small measurement.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Study:
     def origin(self) -> dict[str, str]:
         """What a row that is measured here and now carries."""
         versions = [f"python {platform.python_version()}"]
-        versions += [f"{name} {version(name)}" for name in (*LIBRARIES, *self.packages)]
+        versions += [f"{name} {_version(name)}" for name in (*LIBRARIES, *self.packages)]
         values = commit(), ", ".join(versions), machine(), self.digest
         return dict(zip(ORIGIN, values, strict=True))
 
@@ -147,6 +148,7 @@ def machine() -> str:
     return f"{processor}, {cpu_count()} cores, {platform.system()}"
 
 
+@cache  # What a process has imported stays as it was.
 def commit() -> str:
     """A clone's commit, marked if the package differs from it; else the installed version."""
     if not (PROJECT / ".git").exists():

@@ -46,6 +46,7 @@ def test_each_starter_is_unsolved_and_each_solution_is_right(
     notebook, monkeypatch, tmp_path, capsys
 ):
     monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
+    monkeypatch.setattr(plt.Figure, "savefig", lambda *_, **__: None)  # Other tests draw them.
     cells, names = json.loads(notebook.read_bytes())["cells"], {"__name__": "__main__"}
     sources = ["".join(cell["source"]) for cell in cells]
     with plt.rc_context():

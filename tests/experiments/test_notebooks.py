@@ -66,10 +66,15 @@ class SharedKernel(KernelManager):
         if client := vars(self).pop("open_client", None):
             client.stop_channels()
 
-    def forget(self):
+    def forget(self, inline_formats):
         client = self.client()
         client.start_channels()
-        client.execute("%reset -f\n__import__('matplotlib.pyplot').pyplot.close('all')", reply=True)
+        lines = [
+            "__import__('matplotlib.pyplot').pyplot.close('all')",
+            f"%config InlineBackend.figure_formats = {inline_formats}",
+            "%reset -f",
+        ]
+        client.execute("\n".join(lines), reply=True)
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +89,16 @@ def kernel(environment, tmp_path_factory):
 
 @pytest.fixture
 def run(kernel, monkeypatch, tmp_path):
-    kernel.forget()
-    execute = partial(papermill.execute_notebook, km=kernel)
+    execute = partial(papermill.execute_notebook, km=kernel, request_save_on_cell_execute=False)
     monkeypatch.setattr(papermill, "execute_notebook", execute)
-    return lambda notebook, given: reproduce([notebook.name], "quick", tmp_path, given)[0]
+
+    def run(notebook, given):
+        # `show_figure` draws each figure twice for its files, so a third time would add no check.
+        text = notebook.read_text(encoding="utf-8")
+        kernel.forget([] if "show_figure(" in text and "plt.show()" not in text else ["png"])
+        return reproduce([notebook.name], "quick", tmp_path, given)[0]
+
+    return run
 
 
 @each_notebook

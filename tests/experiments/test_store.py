@@ -155,14 +155,14 @@ def test_rows_from_unlike_machines_are_refused(study, tmp_path, monkeypatch):
 
 def test_the_commit_says_when_the_package_was_edited(project):
     (project / "fasttune").mkdir(parents=True)
-    assert store.commit().startswith("v")
+    assert store.commit.__wrapped__().startswith("v")
     git = ["git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     subprocess.run([*git, "init", "-q"], check=True)
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Start"], check=True)
-    clean = store.commit()
+    clean = store.commit.__wrapped__()
     assert subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).startswith(clean)
     (project / "fasttune/core.py").write_text("x = 1")
-    assert store.commit() == f"{clean}-edited"
+    assert store.commit.__wrapped__() == f"{clean}-edited"
 
 
 def test_measure_as_text_is_refused():
