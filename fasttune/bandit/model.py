@@ -83,6 +83,8 @@ class Model:
         """Each row's class number. A member is asked only about rows that it could still turn."""
         table, n_classes = self._table(X), len(self.class_weights)
         blend, rows = np.zeros((len(table.numbers), n_classes)), np.arange(len(table.numbers))
+        if all(member.preparation.kind != "raw" for member in self.members):
+            table = table._replace(raw=None)  # Taking rows of a DataFrame is slow.
         for place, member in enumerate(self.members):
             rest = sum(later.weight for later in self.members[place:])
             if place and rest < 0.5:  # No lead is safe before that.
