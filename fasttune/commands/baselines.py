@@ -123,7 +123,7 @@ def forest(
 def _forest(labels: np.ndarray) -> Any:
     from sklearn.ensemble import RandomForestClassifier  # `tune` need not wait for this import.
 
-    drawn = max(_MOST_LEAF_CELLS // np.count_nonzero(class_sizes(labels, 0)), 1)
+    drawn = max(_MOST_LEAF_CELLS // int(np.count_nonzero(class_sizes(labels, 0))), 1)
     return RandomForestClassifier(
         max_samples=drawn if drawn < len(labels) else None, random_state=0
     )

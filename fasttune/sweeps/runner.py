@@ -167,7 +167,8 @@ class Runner:
         def respond(side: str, method: str) -> Iterable[np.ndarray]:
             answers = _guarded(partial(predictor, sides[side].X, method), side, method)
             if isinstance(answers, Winners | LabelSets):
-                return replace(answers, blocks=_guarded_each(answers.blocks, side, method))
+                blocks: Any = _guarded_each(answers.blocks, side, method)
+                return replace(answers, blocks=blocks)  # type: ignore[arg-type]
             return _guarded_each(each_answer(answers, side, method), side, method)
 
         def start() -> Predictor:

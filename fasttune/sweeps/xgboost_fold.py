@@ -32,7 +32,11 @@ _FOLLOWED = {
     *("nthread", "num_class", "objective", "random_state", "scale_pos_weight", "seed", "silent"),
     *("use_label_encoder", "validate_parameters", "verbosity"),
 }
-_AS_USUAL = {"tree_method": ("auto", "hist"), "grow_policy": ("depthwise",), "device": ("cpu",)}
+_AS_USUAL: dict[str, Any] = {
+    "tree_method": ("auto", "hist"),
+    "grow_policy": ("depthwise",),
+    "device": ("cpu",),
+}
 _AS_USUAL |= dict.fromkeys(["colsample_bylevel", "colsample_bynode", "num_parallel_tree"], (1,))
 _AS_USUAL |= dict.fromkeys(["max_delta_step", "max_leaves"], (0,))
 _OBJECTIVES = "binary:logistic", "multi:softprob", "multi:softmax"

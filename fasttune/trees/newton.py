@@ -11,6 +11,7 @@ import numpy as np
 
 from fasttune.compiling import compact
 from fasttune.trees.intrinsics import add_pair, choose, shifted
+from fasttune.trees.rules import is_among
 
 _EPSILON = np.finfo(np.float64).eps
 
@@ -184,7 +185,8 @@ def _best_split(data: Any, booster: Any, top: int, work: Any) -> BinSplit:
     before = _score(booster, g_all, h_all)
     bar = before * (1 - 1e-12)
     for place in range(node.n_features * (h_all >= 1.999 * lightest)):
-        feature, end, i, step = np.int64(features[place]), np.int64(ends[place]), start, 1
+        feature: Any = np.int64(features[place])
+        end, i, step = ends[place], start, 1
         # The gaps first go right. If there are any, the bins are then walked backwards.
         while True:
             g = h = 0.0
@@ -226,11 +228,11 @@ def _score(booster: Any, g: float, h: float) -> float:
 @compact
 def _divide(rows: Any, size: int, column: Any, split: BinSplit, work: Any) -> int:
     """Move the rows that go left to the front, each side in its old order, and count them."""
-    n_left, lowest = 0, np.int64(not split.gaps_left)
+    n_left, lowest = 0, 1 - split.gaps_left
     for i in range(size):
         row = rows[i]
         rows[n_left] = work.spare[i - n_left] = row
-        n_left += np.uint32(column[row] - lowest) < split.first_right - lowest
+        n_left += is_among(column[row], lowest, split.first_right - lowest)
     for i in range(size - n_left):
         rows[n_left + i] = work.spare[i]
     return n_left

@@ -83,7 +83,7 @@ def _draw_rows(data: Any, share: float, seed: int, work: Any) -> int:
     state, size = np.uint64(max(seed, 1)), 0
     for row in range(data.n_training):
         state = state * np.uint64(16807) & np.uint64(2**63 - 1)
-        is_drawn = (seed < 0) | (np.float64(np.int64(state) - 1) / 2.0**63 < share)
+        is_drawn: Any = (seed < 0) | (np.float64(np.int64(state) - 1) / 2.0**63 < share)
         work.rows[size] = work.spare[row - size] = row
         size += is_drawn
         pair = shifted(work.pairs, 2 * row)
