@@ -53,6 +53,11 @@ def compare_times(names, folder, out):
         report("The slowest", f"search {ratios.idxmin()}", ratios.min(), must=0.95, goal=1.5)
         scaling = sweeps.by_number(times["ours"] / times["ours on two threads"])
         report("One thread ÷ two", f"lowest {scaling.min():.2f}", mean(scaling), must=1.7, goal=1.9)
+        share = sweeps.by_number(times["refit"] / times["ours"]).clip(upper=1)
+        print(
+            f"The refit takes up to {share.max():.0%} of our time. If it alone stayed on one "
+            f"thread, two would give {mean(2 / (1 + share)):.2f}."
+        )
 
 
 def peak_megabytes(name, dataset, folder, contender):

@@ -19,9 +19,9 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
-from fasttune.experiments import PROFILES, PROJECT, RESULTS
+from fasttune.experiments import PROFILES
 from fasttune.experiments.searches import LONG_GRIDS, TimedSearch, everyday_searches, number_of
-from fasttune.experiments.store import Store, Study, read_rows
+from fasttune.experiments.store import Store, Study
 from fasttune.experiments.timing import alone, timed
 from fasttune.files.datasets import TALK_DATASETS, load_dataset
 from fasttune.report.theme import METHOD_COLORS
@@ -30,7 +30,6 @@ from fasttune.sweeps.runner import draw_seeds
 
 SEARCHES = everyday_searches() | LONG_GRIDS
 STAND_IN, _STAND_IN_ROWS = "stand-in", 300
-_FILE = "sweep-times.csv"
 _QUICK = (5, 14, 20, 22, 23)
 FORESTS = range(1, 10)  # the numbers of the everyday searches that tune a forest
 
@@ -45,17 +44,11 @@ def assert_same_scores(ours: Any, theirs: Any) -> int:
 def for_profile(
     profile: str, learners: Any, size: int | None, measure: bool, folder: str | Path | None
 ) -> tuple[Sequence[str], int | None]:
-    """A notebook's `learners` and `size`, with the profile's in the place of None.
-
-    A redrawing takes only those of the profile's searches that have stored rows.
-    """
+    """A notebook's `learners` and `size`, with the profile's in the place of None."""
     if profile not in PROFILES:
         raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
     if learners is None:
         learners = [n for n in everyday_searches() if profile != "quick" or number_of(n) in _QUICK]
-        if not measure and size is None:
-            stored = set(read_rows(PROJECT / RESULTS / _FILE)["learner"])
-            learners = [name for name in learners if name in stored]
     return learners, _STAND_IN_ROWS if size is None and measure and not folder else size
 
 
@@ -80,9 +73,9 @@ def sweep_times(
         for name in learners
         for dataset in ([f"{STAND_IN}:{size}"] if size else SEARCHES[name].datasets.split())
     ]
-    study = Study(_FILE, partial(time_searches, folder=folder), _tiny_run)
+    study = Study("sweep-times.csv", partial(time_searches, folder=folder), _tiny_run)
     rows = store.rows(study, cases).set_index(["learner", "dataset"])
-    times = rows[["equal scores", "scikit-learn", "ours", "ours on two threads"]]
+    times = rows[["equal scores", "scikit-learn", "ours", "ours on two threads", "refit"]]
     return times.assign(**{"speed-up": times["scikit-learn"] / times["ours"]})
 
 
@@ -134,6 +127,7 @@ def time_searches(
                 *load_rows(search, f"{STAND_IN}:100")
             )
             seconds[name] = timed(partial(_fit_repeatably, contender, X, y), 3)[1]["fastest"]
+        seconds["refit"] = round(getattr(ours, "refit_time_", 0), 8)  # of ours, on one thread
         if _is_unseeded(search):
             theirs = _on_the_first_fold(search, X, y)
         return [seconds | {"equal scores": min(_compare(c, theirs) for c in contenders.values())}]
@@ -227,7 +221,7 @@ def plot_speed_ups(times: pd.DataFrame) -> Figure:
     for place, (name, ratio) in enumerate(ratios.items()):
         ax.text(1.1 * max(each[[name]].max(), 1), place, f"{ratio:.1f}", va="center", fontsize=9)
     ax.axvline(1, color=".15", linewidth=1)
-    ax.set(xscale="log", xlim=(0.8 * min(each.min(), 1), 1.6 * max(each.max(), 1)))
+    ax.set(xscale="log", xlim=(0.8 * min(each.min(), 1), 2 * max(each.max(), 1)))
     ax.set(xlabel="scikit-learn's time ÷ ours, on one thread", ylim=(len(ratios) - 0.4, -0.6))
     ax.xaxis.set(
         major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
