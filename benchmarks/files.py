@@ -76,6 +76,11 @@ def csv_in_other_ways(path, name):
         cells = read_table(path)
         return Columns.infer(cells).read(cells)
 
+    def on_one_thread():  # By default pandas parses a large file on every core, and we do not.
+        with pd.option_context("mode.max_threads", 1):
+            pd.read_csv(path)
+
+    compare(f"Read {name}, both on one thread", on_one_thread, partial(read_table, path), must=0.5)
     compare(
         f"Read {name}, in batches", their_batches, lambda: deque(read_batches(path), 0), must=0.5
     )
