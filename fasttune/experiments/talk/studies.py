@@ -47,7 +47,7 @@ class Protocol:
 _QUICK = ("wine", "breast-cancer", "digits")
 RECORDED = {
     "quick": Protocol(_QUICK, 2, 2),
-    "paper": Protocol(TALK_DATASETS, 3, 60),
+    "paper": Protocol(TALK_DATASETS, 3, 30),
     "talk": Protocol(TALK_DATASETS, 12, 10_800),
 }
 # The talk has neither of these experiments, so its profile is the paper's.
