@@ -170,8 +170,8 @@ def test_the_tiny_run_tells_the_policies_apart():
 def test_more_seeds_than_are_stored_are_measured(monkeypatch, tmp_path, capsys):
     study = Study(RECORDS.study.file, lambda **case: [{"risk": 0}], list)
     experiment = type(RECORDS)(study)
-    protocol = choose(RECORDED, "paper", ["car"], seeds=10)
-    assert experiment.rows(Store(out=tmp_path), protocol)["seed"].tolist() == list(range(10))
+    protocol = choose(RECORDED, "paper", ["car"], seeds=20)
+    assert experiment.rows(Store(out=tmp_path), protocol)["seed"].tolist() == list(range(20))
     assert "about 10 core-minutes" in capsys.readouterr().out
 
 
