@@ -35,17 +35,17 @@ def run_flaml(
     dataset: str | Path, seed: int, budget: float, label: str | None = None
 ) -> pd.DataFrame:
     data = load_holdout(dataset, label)
-    return run_rows(*isolated(_flaml, data, seed, {"time_budget": budget}, own_core=True), data)
+    return run_rows(*isolated(fit_flaml, data, seed, {"time_budget": budget}, own_core=True), data)
 
 
 def tiny_flaml() -> list[Any]:
     """One trial of each of its learners."""
     limit = {"max_iter": len(FLAML_LEARNERS), "learner_selector": "roundrobin"}
-    trials, _, errors = isolated(_flaml, load_holdout("iris"), 0, limit)
+    trials, _, errors = isolated(fit_flaml, load_holdout("iris"), 0, limit)
     return [[trial[1:] for trial in trials], errors]
 
 
-def _flaml(data: Holdout, seed: int, limit: dict[str, Any]) -> tuple[list[Finished], float, int]:
+def fit_flaml(data: Holdout, seed: int, limit: dict[str, Any]) -> tuple[list[Finished], float, int]:
     """FLAML at its defaults, but for the metric and one thread: trials, seconds, test errors."""
     import flaml
 
