@@ -33,5 +33,9 @@ predictor = TabularPredictor(
     ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
 )
 wall = perf_counter() - start
+# It skips a learner that crashes, too. A comparison without that learner would flatter us.
+failures = predictor.model_failures()
+if len(crashes := failures[failures["exc_type"] != "TimeLimitExceeded"] if len(failures) else ()):
+    sys.exit(crashes[["model", "exc_type", "exc_str"]].to_string())
 found = {"wall": wall, "learners": predictor.model_names()}
 (folder / "found").write_text(json.dumps(found | {"labels": predictor.predict(test).tolist()}))

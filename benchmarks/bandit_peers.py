@@ -3,7 +3,9 @@
     python benchmarks/bandit_peers.py [TOOL]... [--autogluon PYTHON] [--jobs N]
 
 It measures the tools that are named, from wherever they stopped, and with none it prints the stored
-results. PYTHON is that of an environment with autogluon.tabular[lightgbm,catboost,xgboost,fastai].
+results. PYTHON is that of an environment of Python 3.13 with these, of which fastai needs the last:
+
+    pip install "autogluon.tabular[lightgbm,catboost,xgboost,fastai]" "plum-dispatch<2.6"
 """
 
 import argparse
