@@ -51,12 +51,9 @@ def _latex(value: Any, decimals: int | None = None) -> str:
     if isinstance(value, float):
         spec = "z.10g" if decimals is None else f"z.{decimals}f"
         return "" if np.isnan(value) else format(value, spec).replace("-", "$-$")
+    text = "" if value is None else str(value).translate(_LATEX)
     # Two hyphens, or two quotes, would be drawn as one sign.
-    return (
-        ""
-        if value is None
-        else re.sub(r"(?<=[-'`,!?])(?=[-'`,])", "{}", str(value).translate(_LATEX))
-    )
+    return re.sub(r"(?<=[-'`,!?])(?=[-'`,])", "{}", text)
 
 
 def flat(table: pd.DataFrame) -> pd.DataFrame:

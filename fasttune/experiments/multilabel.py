@@ -19,6 +19,7 @@ from sklearn.svm import LinearSVC
 
 from fasttune.commands.examples import Examples, Source, load_examples
 from fasttune.commands.splits import split_examples
+from fasttune.experiments.parameters import check_count
 from fasttune.experiments.store import Store, Study
 from fasttune.experiments.timing import alone, timed
 from fasttune.metrics.intervals import Answers, clearly_ahead, estimate
@@ -78,8 +79,7 @@ def study_rows(
     """
     if not (size is None or (isinstance(size, int) and 100 <= size <= 100_000 and not corpus)):
         raise ValueError(f"size must be None or, with no corpus, from 100 to 100,000: {size!r}.")
-    if not (isinstance(compared, int) and compared > 0):
-        raise ValueError(f"compared must be a whole number above 0, not {compared!r}.")
+    check_count("compared", compared)
     data: Any = corpus
     if corpus:
         checksum = hashlib.sha256(Path(corpus).read_bytes()).hexdigest()[:12]
@@ -158,11 +158,8 @@ def _held_out_scores(
         for method, own in found.items():
             lead = clearly_ahead(own, found[RECIPE]) - clearly_ahead(found[RECIPE], own)
             row = {"kind": "score", "method": method, "scoring": scoring, "clear_lead": lead}
-            yield (
-                row
-                | dict(zip(["score", "low", "high"], own, strict=False))
-                | settings.get(method, {})
-            )
+            row |= {"score": own.score, "low": own.low, "high": own.high}
+            yield row | settings.get(method, {})
 
 
 def _tiny_run() -> np.ndarray:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -19,14 +20,14 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 from sklearn.utils import shuffle
 from threadpoolctl import threadpool_limits
 
-from fasttune.experiments import PROFILES
+from fasttune.experiments.parameters import check_profile
 from fasttune.experiments.searches import LONG_GRIDS, TimedSearch, everyday_searches, number_of
 from fasttune.experiments.store import Store, Study
 from fasttune.experiments.timing import alone, timed
 from fasttune.files.datasets import TALK_DATASETS, load_dataset
 from fasttune.report.theme import METHOD_COLORS
 from fasttune.search.cv import FastGridSearchCV, FastRandomizedSearchCV
-from fasttune.sweeps.runner import draw_seeds
+from fasttune.sweeps.runner import draw_seeds, seeded
 
 SEARCHES = everyday_searches() | LONG_GRIDS
 STAND_IN, _STAND_IN_ROWS = "stand-in", 300
@@ -35,8 +36,9 @@ FORESTS = range(1, 10)  # the numbers of the everyday searches that tune a fores
 
 
 def assert_same_scores(ours: Any, theirs: Any) -> int:
-    """Compare two fitted searches to the last bit. Returns how many scores of folds that was."""
-    for key in filter(lambda key: "_test_" in key, theirs.cv_results_):
+    """Compare two searches to the last bit, on the folds of `theirs`. Returns how many scores."""
+    compared = "_test_" if ours.n_splits_ == theirs.n_splits_ else "split"
+    for key in filter(lambda key: compared in key, theirs.cv_results_):
         np.testing.assert_array_equal(ours.cv_results_[key], theirs.cv_results_[key])
     return len(theirs.cv_results_["params"]) * theirs.n_splits_
 
@@ -45,8 +47,7 @@ def for_profile(
     profile: str, learners: Any, size: int | None, measure: bool, folder: str | Path | None
 ) -> tuple[Sequence[str], int | None]:
     """A notebook's `learners` and `size`, with the profile's in the place of None."""
-    if profile not in PROFILES:
-        raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}.")
+    check_profile(profile)
     if learners is None:
         learners = [n for n in everyday_searches() if profile != "quick" or number_of(n) in _QUICK]
     return learners, _STAND_IN_ROWS if size is None and measure and not folder else size
@@ -91,10 +92,6 @@ def mean_speed_up(times: pd.DataFrame) -> float:
     return geometric_mean(ratios if len(ratios) else times["speed-up"])
 
 
-def geometric_mean(values: Any) -> float:
-    return float(np.exp(np.log(values).mean()))
-
-
 def searches_for(search: TimedSearch, **options: Any) -> tuple[Any, Any]:
     """scikit-learn's search and ours, unfitted."""
     kinds: Any = GridSearchCV, FastGridSearchCV
@@ -130,7 +127,8 @@ def time_searches(
         seconds["refit"] = round(getattr(ours, "refit_time_", 0), 8)  # of ours, on one thread
         if _is_unseeded(search):
             theirs = _on_the_first_fold(search, X, y)
-        return [seconds | {"equal scores": min(_compare(c, theirs) for c in contenders.values())}]
+        equal = min(assert_same_scores(each, theirs) for each in contenders.values())
+        return [seconds | {"equal scores": equal}]
 
 
 def _fit_repeatably(search: Any, X: Any, y: Any) -> Any:
@@ -145,18 +143,9 @@ def _is_unseeded(search: TimedSearch) -> bool:
 def _on_the_first_fold(search: TimedSearch, X: Any, y: Any) -> Any:
     """scikit-learn's search with the seed that ours gives to an unseeded learner in that fold."""
     np.random.seed(0)  # noqa: NPY002
-    estimator = clone(search.estimator).set_params(
-        random_state=draw_seeds([search.estimator], 1)[0]
-    )
+    estimator = seeded(clone(search.estimator), *draw_seeds([search.estimator], 1))
     fold = next(check_cv(5, y, classifier=is_classifier(estimator)).split(X, y))
     return searches_for(search._replace(estimator=estimator), cv=[fold], refit=False)[0].fit(X, y)
-
-
-def _compare(ours: Any, theirs: Any) -> int:
-    if theirs.n_splits_ > 1:
-        return assert_same_scores(ours, theirs)
-    np.testing.assert_array_equal(*(s.cv_results_["split0_test_score"] for s in (ours, theirs)))
-    return len(theirs.cv_results_["params"])
 
 
 def load_rows(
@@ -168,11 +157,8 @@ def load_rows(
     if isinstance(X, pd.DataFrame) and search.form != "raw":
         X = pd.get_dummies(X, dtype=float).astype(float)
         X = np.ascontiguousarray(X if search.form == "gaps" else X.fillna(X.median()).fillna(0))
-    y = (
-        np.unique(y, return_inverse=True)[1]
-        if is_classifier(search.estimator)
-        else np.array(y, float)
-    )
+    classifies = is_classifier(search.estimator)
+    y = np.unique(y, return_inverse=True)[1] if classifies else np.array(y, float)
     return shuffle(X, y, n_samples=int(n_rows), random_state=seed)
 
 

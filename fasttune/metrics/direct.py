@@ -8,7 +8,7 @@ import numpy as np
 
 from fasttune.metrics.regression import FORMULAS
 from fasttune.metrics.responses import Responses
-from fasttune.metrics.truth import Truth
+from fasttune.metrics.truth import Truth, is_array
 
 _TINY = np.finfo(np.float64).eps
 
@@ -80,6 +80,5 @@ def _of_shares(formula: Callable[..., float], models: Responses, truth: Truth) -
 
 
 def _is_finite(values: Any, shape: tuple[int, ...], kinds: str = "f") -> bool:
-    if type(values) is not np.ndarray or values.shape != shape or values.dtype.kind not in kinds:
-        return False
-    return values.dtype != np.float16 and bool(np.isfinite(values).all())
+    is_usual = is_array(values, shape, kinds) and values.dtype != np.float16
+    return is_usual and bool(np.isfinite(values).all())

@@ -33,9 +33,8 @@ def count_scores(
     all_right, by_row = np.zeros(n_models, np.int64), []
     count = _count_blocks if isinstance(predictions, LabelSets) else _count_each
     for rows, counts in count(predictions, truth, by_label):
-        all_right += (
-            (counts[0] == actual[rows, None].astype(counts.dtype)) & (counts[1] == 0)
-        ).sum(axis=0)
+        has_all = counts[0] == actual[rows, None].astype(counts.dtype)
+        all_right += (has_all & (counts[1] == 0)).sum(axis=0)
         if any(name.endswith("_samples") for name in names):
             by_row.append(counts)
 
@@ -70,9 +69,8 @@ def _count_each(each: Any, truth: np.ndarray, by_label: np.ndarray) -> Iterator[
         is_false = ~truth[rows, labels]
         for table, places in (by_label, labels), (by_row, rows):
             size = table.shape[1]
-            table[:, :, model] = np.bincount(is_false * size + places, minlength=2 * size).reshape(
-                2, -1
-            )
+            both = np.bincount(is_false * size + places, minlength=2 * size)
+            table[:, :, model] = both.reshape(2, -1)
     yield slice(None), by_row
 
 

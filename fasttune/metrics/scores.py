@@ -17,7 +17,7 @@ from fasttune.metrics.counted import ClassCounts, counted_metric
 from fasttune.metrics.direct import direct_formula
 from fasttune.metrics.indicators import COUNTED_SCORES, count_scores
 from fasttune.metrics.responses import LabelSets, Responses, Winners
-from fasttune.metrics.truth import Truth, as_indicators
+from fasttune.metrics.truth import Truth, as_indicators, is_array
 
 
 def score_all(
@@ -31,7 +31,10 @@ def score_all(
     `names` gives scikit-learn's name for a metric, if it has one. Where there is no formula for
     it, `by_scorer(metric)` scores the current one of `models`.
     """
-    scores = _counted_scores(names, models, truth)
+    try:
+        scores = _counted_scores(names, models, truth)
+    except _OddLabels:
+        scores = {}
     formulas = {
         m: direct_formula(name, models, truth) for m, name in names.items() if m not in scores
     }
@@ -58,14 +61,10 @@ def score_recorded(
     each model's (rows, classes), where the score needs them. For sets of labels, `truth` and each
     model's `winners` are (rows, classes) booleans.
     """
-    are_sets = truth.ndim == 2
+    are_sets, name = truth.ndim == 2, scoring if isinstance(scoring, str) else None
     if are_sets and scoring in COUNTED_SCORES:
         return count_scores([scoring], truth, winners, len(winners))[scoring]
-    if (
-        not are_sets
-        and isinstance(scoring, str)
-        and (metric := counted_metric(scoring, classes, classes))
-    ):
+    if not are_sets and name and (metric := counted_metric(name, classes, classes)):
         counts = ClassCounts(truth, len(classes), len(winners))
         counts.add_each(winners)
         return counts.score(metric)
@@ -75,15 +74,13 @@ def score_recorded(
             return (own.astype(int) if are_sets else classes[own] for own in winners)
         return probabilities if method == "predict_proba" else map(np.log, probabilities)
 
-    labels, scorer = (
-        truth.astype(int) if are_sets else classes[truth],
-        cache(lambda: get_scorer(scoring)),
-    )
+    labels = truth.astype(int) if are_sets else classes[truth]
+    scorer = cache(lambda: get_scorer(scoring))
     # Two classes for each label, or a scorer would take two labels for the two classes of one.
     shown = np.tile([0, 1], (len(classes), 1)) if are_sets else classes
     models = Responses(DummyClassifier(), len(winners), respond, shown, X)
-    names = {"score": scoring if isinstance(scoring, str) else None}
-    return score_all(names, models, Truth(labels), lambda _: scorer()(models, X, labels))["score"]
+    found = score_all({"score": name}, models, Truth(labels), lambda _: scorer()(models, X, labels))
+    return found["score"]
 
 
 def _counted_scores(
@@ -100,19 +97,15 @@ def _counted_scores(
     if not metrics:
         return {}
     places = _finder(classes)
-    counts = ClassCounts(
-        classes.searchsorted(truth.classes)[truth.numbers], len(classes), models.n_models
-    )
+    numbers = classes.searchsorted(truth.classes)[truth.numbers]
+    counts = ClassCounts(numbers, len(classes), models.n_models)
     predictions = models.respond("predict")
     if isinstance(predictions, Winners):
         renumber = classes.searchsorted(predictions.classes).astype(np.int32)
         is_same = np.array_equal(renumber, np.arange(len(renumber)))
         counts.add_blocks(b if is_same else renumber[b] for b in predictions.blocks)
     else:
-        try:
-            counts.add_each(places(labels, len(truth.y)) for labels in predictions)
-        except _OddLabels:
-            return {}
+        counts.add_each(places(labels, len(truth.y)) for labels in predictions)
     return {metric: counts.score(formula) for metric, formula in metrics.items()}
 
 
@@ -130,10 +123,7 @@ def _counted_label_scores(
         return {}
     answers = models.respond("predict")
     predictions = answers if isinstance(answers, LabelSets) else map(checked, answers)
-    try:
-        scores = count_scores(counted.values(), truth, predictions, models.n_models)
-    except _OddLabels:
-        return {}
+    scores = count_scores(counted.values(), truth, predictions, models.n_models)
     return {metric: scores[name] for metric, name in counted.items()}
 
 
@@ -147,11 +137,7 @@ def _finder(classes: np.ndarray) -> Callable[[Any, int], np.ndarray]:
     kinds = "OU" if classes.dtype.kind in "OU" else "biuf"
 
     def places(labels: Any, size: int) -> np.ndarray:
-        if (
-            type(labels) is not np.ndarray
-            or labels.shape != (size,)
-            or labels.dtype.kind not in kinds
-        ):
+        if not is_array(labels, (size,), kinds):
             raise _OddLabels
         if index is None:
             found = classes.searchsorted(labels)

@@ -8,6 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 
+def is_array(values: Any, shape: tuple[int, ...], kinds: str) -> bool:
+    """Whether it is a plain array of this shape, with one of these kinds of dtype."""
+    return type(values) is np.ndarray and values.shape == shape and values.dtype.kind in kinds
+
+
 def as_indicators(y: Any) -> np.ndarray | None:
     """`y` as (rows, labels) booleans, or None unless it is two or more columns of 0 and 1."""
     values = y.toarray() if sparse.issparse(y) else np.asarray(y)

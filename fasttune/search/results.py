@@ -53,17 +53,16 @@ class Results:
     def describe(self, candidate: int, split: int, with_scores: bool, sides: Sequence[str]) -> str:
         """The line for one finished fit that `verbose` asks for, in scikit-learn's form."""
         cell, setting = (candidate, split), self.candidates[candidate]
-        text = ", ".join(f"{name}={setting[name]}" for name in sorted(setting)) + ";" * bool(
-            setting
-        )
+        text = ", ".join(f"{name}={setting[name]}" for name in sorted(setting))
+        text += ";" if setting else ""
         for metric in (sorted(self.named) or [SINGLE]) if with_scores else ():
             scores = [f"{side}={self._scores_of(side, metric)[cell]:.3f}" for side in sides[::-1]]
             if self.named:
                 text += f" {metric}: ({', '.join(scores)})"
+            elif len(scores) > 1:
+                text += f", score=({', '.join(scores)})"
             else:
-                text += (
-                    f", score=({', '.join(scores)})" if scores[1:] else f", score{scores[0][4:]}"
-                )
+                text += f", score={scores[0].removeprefix('test=')}"
         text += f" total time={short_format_time(sum(t[cell] for t in self.times.values()))}"
         start = f"[CV {split + 1}/{self.shape[1]}] END " if with_scores else "[CV] END "
         return start + text.rjust(80 - len(start), ".")

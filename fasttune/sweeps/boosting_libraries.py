@@ -23,9 +23,8 @@ _AT_ONCE = 200  # settings whose fitted models are kept in memory
 
 def _covers_xgboost(params: Setting) -> bool:
     require(params["booster"] in (None, "gbtree"), "this booster changes its earlier rounds")
-    return _covers(
-        params | ({"n_estimators": _XGBOOST_ROUNDS} if params["n_estimators"] is None else {})
-    )
+    rounds = params["n_estimators"]
+    return _covers(params | {"n_estimators": _XGBOOST_ROUNDS if rounds is None else rounds})
 
 
 def _covers_lightgbm(params: Setting) -> bool:

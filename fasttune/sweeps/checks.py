@@ -4,6 +4,8 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn import get_config
 
 from fasttune.sweeps.protocol import CannotShare
 
@@ -25,3 +27,16 @@ def require(condition: Any, reason: str) -> bool:
 
 def require_method(method: str, *offered: str) -> None:
     require(method in offered, f"{method} is not swept")
+
+
+def working_memory() -> float:
+    """The bytes that scikit-learn's settings allow for temporary arrays."""
+    return get_config()["working_memory"] * 2**20
+
+
+def in_column_order(X: Any) -> Any:
+    """X, with a sparse matrix's indices sorted, as the kernels expect them."""
+    if issparse(X):
+        X = X.sorted_indices()
+        require(X.has_canonical_format, "the sparse matrix names a cell twice")
+    return X

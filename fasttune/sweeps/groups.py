@@ -21,9 +21,7 @@ class Group(NamedTuple):
     sweep: Sweep | None = None
     reason: str = ""  # why there is no sweep
     threads: bool = False  # whether it may run on threads
-    twins: Mapping[
-        int, list[int]
-    ] = {}  # further candidates that are the same model as one of these
+    twins: Mapping[int, list[int]] = {}  # by candidate: others that are the same model
 
     def one_by_one(self, reason: str) -> Iterator[Group]:
         return (
@@ -90,13 +88,10 @@ def _canonical(params: Setting, settings: dict[int, Setting], sweep: Sweep) -> d
 
 def _refusal(sweep: Sweep, params: Setting) -> str | None:
     try:
-        return (
-            None
-            if not sweep.covers or sweep.covers(params)
-            else "the sweep does not cover this setting"
-        )
+        is_covered = not sweep.covers or sweep.covers(params)
     except CannotShare as refusal:
         return str(refusal) or "the sweep declined"
+    return None if is_covered else "the sweep does not cover this setting"
 
 
 def _covered(group: Group, sweep: Sweep, swept: frozenset[str]) -> Iterator[Group]:

@@ -19,7 +19,7 @@ from sklearn.utils.extmath import weighted_mode
 
 from fasttune.compiling import inlined, kernel
 from fasttune.sweeps.checks import is_count, require, require_method
-from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, register_sweep
+from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
 
 # Metrics on which every search is exact, and a distance depends on its two rows alone.
 _METRICS = (
@@ -65,8 +65,8 @@ def _covers(params: Setting) -> bool:
 )
 def sweep_neighbors(learner: Any, settings: list[Setting], X: Any, y: Any) -> Predictor:
     X = check_array(X, accept_sparse="csr", order="C")
-    if max(setting["n_neighbors"] for setting in settings) > X.shape[0]:
-        raise CannotShare("there are fewer rows than neighbours")
+    most = max(setting["n_neighbors"] for setting in settings)
+    require(most <= X.shape[0], "there are fewer rows than neighbours")
     # Settings that scikit-learn would search differently round differently, so they part ways.
     kinds = [_uses_tree(learner, X, setting["n_neighbors"]) for setting in settings]
     answering = _Votes if is_classifier(learner) else _Means
@@ -138,8 +138,7 @@ class _Group(ABC):
 
     def _find(self, X: Any, k: int) -> Lists:
         distances, rows = self.model.kneighbors(X, k)
-        if not np.isfinite(distances).all():
-            raise CannotShare("a distance overflows")
+        require(np.isfinite(distances).all(), "a distance overflows")
         with np.errstate(divide="ignore", over="ignore"):
             closeness = 1 / distances
         # Where some neighbours coincide with the query, only they vote.
@@ -199,10 +198,8 @@ class _Votes(_Group):
         rows = np.flatnonzero(np.any([poll.doubtful for poll in polls.values()], axis=0))
         if len(rows):
             rows, own = ask_again(rows)
-            sums_fractions, n_queries = (
-                "distance" in polls and method == "predict",
-                len(lists.labels),
-            )
+            sums_fractions = "distance" in polls and method == "predict"
+            n_queries = len(lists.labels)
             if sums_fractions and len(rows) < n_queries and self._order_matters(own, n_queries):
                 rows, own = ask_again(None)
             self._settle(polls, rows, own, method)
@@ -221,9 +218,8 @@ class _Votes(_Group):
         """Vote again in these rows, on the lists that scikit-learn itself would use."""
         for weights, poll in polls.items():
             if weights == "distance" and method == "predict":
-                poll.winners[rows] = weighted_mode(own.labels, own.closeness.astype(float), axis=1)[
-                    0
-                ].ravel()
+                winners, _ = weighted_mode(own.labels, own.closeness.astype(float), axis=1)
+                poll.winners[rows] = winners.ravel()
             else:
                 again = self._poll(own, own.labels.shape[1], weights, method)
                 poll.votes[rows], poll.winners[rows] = again.votes, again.winners

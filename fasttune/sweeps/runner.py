@@ -2,8 +2,9 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from inspect import signature
 from time import perf_counter
 from traceback import format_exc
@@ -15,7 +16,7 @@ from sklearn.base import clone, is_classifier
 from fasttune.metrics.responses import LabelSets, Winners
 from fasttune.metrics.truth import as_indicators
 from fasttune.sweeps.groups import Group, configured, find_groups
-from fasttune.sweeps.protocol import REMARKS, CannotShare, Predictor, Setting, Sweep
+from fasttune.sweeps.protocol import REMARKS, CannotShare, Setting, Sweep
 
 
 class Side(NamedTuple):
@@ -165,42 +166,37 @@ class Runner:
                 yield answer
 
         def respond(side: str, method: str) -> Iterable[np.ndarray]:
-            answers = _guarded(partial(predictor, sides[side].X, method), side, method)
+            with _guarded(side, method):
+                answers = predictor(sides[side].X, method)
             if isinstance(answers, Winners | LabelSets):
                 blocks: Any = _guarded_each(answers.blocks, side, method)
                 return replace(answers, blocks=blocks)  # type: ignore[arg-type]
             return _guarded_each(each_answer(answers, side, method), side, method)
 
-        def start() -> Predictor:
-            learner, settings = seeded(clone(group.learner), self.seed), group.settings.values()
-            wanted = "queries" in signature(sweep.fit).parameters
-            more = (
-                {"queries": [s.X for name, s in sides.items() if name != "fit"]} if wanted else {}
-            )
-            target = _target(learner, y, sweep.multilabel)
-            return sweep.fit(learner, list(settings), X, target, **params, **more)
-
+        if "queries" in signature(sweep.fit).parameters:
+            params = {**params, "queries": [s.X for name, s in sides.items() if name != "fit"]}
+        settings = list(group.settings.values())
         with REMARKS.set({}):
-            predictor = _guarded(start)
-            self._read(
-                Fitted(group.learner, True, len(group.settings), respond, sides), done, started
-            )
+            with _guarded():
+                learner = seeded(clone(group.learner), self.seed)
+                target = _target(learner, y, sweep.multilabel)
+                predictor = sweep.fit(learner, settings, X, target, **params)
+            self._read(Fitted(group.learner, True, len(settings), respond, sides), done, started)
             done.note = "; ".join(REMARKS.get())
         return done
 
 
-def _guarded[T](call: Callable[[], T], *asked: str) -> T:
+@contextmanager
+def _guarded(*asked: str) -> Iterator[None]:
     try:
-        return call()
+        yield
     except Exception as error:
         raise _SweepStopped(error, *asked) from None
 
 
 def _guarded_each[T](items: Iterable[T], *asked: str) -> Iterator[T]:
-    try:
+    with _guarded(*asked):
         yield from items
-    except Exception as error:
-        raise _SweepStopped(error, *asked) from None
 
 
 def _fails(fitted: Fitted, *asked: str) -> bool:

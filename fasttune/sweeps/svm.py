@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.svm import SVC, SVR
 from sklearn.utils import check_X_y
@@ -16,7 +15,14 @@ from sklearn.utils.validation import validate_data
 
 from fasttune.svm.kernels import DEGREE_BITS, KINDS, LINEAR, POLY, Kernel, KernelCache
 from fasttune.svm.machines import Machines, Point
-from fasttune.sweeps.checks import is_count, is_number, require, require_method
+from fasttune.sweeps.checks import (
+    in_column_order,
+    is_count,
+    is_number,
+    require,
+    require_method,
+    working_memory,
+)
 from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
 from fasttune.tables.labels import number_classes
 
@@ -35,15 +41,11 @@ _LARGEST_VALUE = 1e37
 
 
 def _covers(params: Setting) -> bool:
-    gamma, degree = params["gamma"], params["degree"]
+    gamma, degree, tol, max_iter = (params[n] for n in ("gamma", "degree", "tol", "max_iter"))
+    shape = params.get("decision_function_shape", "ovr")
     require(params["kernel"] in KINDS, "the kernel is not one of libsvm's own")
-    probability = params.get("probability", "deprecated")
-    require(
-        probability in (False, "deprecated"), "probabilities come from an inner cross-validation"
-    )
-    tol, max_iter, shape = (
-        params.get(n, "ovr") for n in ("tol", "max_iter", "decision_function_shape")
-    )
+    is_plain = params.get("probability", False) in (False, "deprecated")
+    require(is_plain, "probabilities come from an inner cross-validation")
     return require(
         (gamma in ("scale", "auto") if isinstance(gamma, str) else is_number(gamma, at_least=0))
         and all(is_number(n, at_least=1e-300) for n in (params["C"], tol, params["cache_size"]))
@@ -58,10 +60,6 @@ def _covers(params: Setting) -> bool:
     )
 
 
-def _canonical(params: Setting) -> Setting:
-    return _IGNORED.get(params["kernel"], {})
-
-
 @register_sweep(
     SVC,
     SVR,
@@ -71,7 +69,7 @@ def _canonical(params: Setting) -> Setting:
         *("class_weight", "decision_function_shape", "break_ties", "probability"),
     ],
     covers=_covers,
-    canonical=_canonical,
+    canonical=lambda params: _IGNORED.get(params["kernel"], {}),
     divide_by=("kernel", "gamma"),
     threads=True,
     alone=True,
@@ -92,11 +90,11 @@ def _sweep(learner: Any, settings: list[Setting], X: Any, y: Any, weights: Any) 
         class_weights = compute_class_weight(learner.class_weight, classes=classes, y=y)
         require(len(classes) > 1, "there is one class")
     require(min(weights.min(), class_weights.min()) > 0, "libsvm drops rows that weigh nothing")
-    fits = KernelCache.bytes_for(X) <= get_config()["working_memory"] * 2**20
+    fits = KernelCache.bytes_for(X) <= working_memory()
     require(fits, "the kernel would not fit in scikit-learn's working_memory")
     named = {"scale": _scale_gamma(X), "auto": 1.0 / X.shape[1]}
     points = [_point(setting, named) for setting in settings]
-    X = _in_column_order(X)
+    X = in_column_order(X)
     largest = row_norms(X, squared=True).max()
     require(all(_is_in_range(p.kernel, largest) for p in points), "the kernel's values are extreme")
     stopping = float(learner.tol), bool(learner.shrinking), int(learner.max_iter)
@@ -105,7 +103,7 @@ def _sweep(learner: Any, settings: list[Setting], X: Any, y: Any, weights: Any) 
 
     def predictor(queries: Any, method: str) -> list[np.ndarray]:
         require_method(method, "predict", *["decision_function"] * (classes is not None))
-        queries = _in_column_order(validate_data(learner, queries, reset=False, **_CHECKS))
+        queries = in_column_order(validate_data(learner, queries, reset=False, **_CHECKS))
         require(sparse.issparse(queries) == sparse.issparse(X), "only one of the tables is sparse")
         batches = defaultdict(list)
         for point, decisions in machines.decisions(queries):
@@ -116,22 +114,13 @@ def _sweep(learner: Any, settings: list[Setting], X: Any, y: Any, weights: Any) 
     return predictor
 
 
-def _in_column_order(X: Any) -> Any:
-    if sparse.issparse(X):
-        X = X.sorted_indices()
-        require(X.has_canonical_format, "a cell is stored twice")
-    return X
-
-
 def _scale_gamma(X: Any) -> float:
     variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
     return 1.0 / (X.shape[1] * variance) if variance != 0 else 1.0
 
 
 def _point(setting: Setting, named_gammas: dict[str, float]) -> Point:
-    gamma = (
-        named_gammas[setting["gamma"]] if isinstance(setting["gamma"], str) else setting["gamma"]
-    )
+    gamma = named_gammas.get(setting["gamma"], setting["gamma"])
     kind = KINDS.index(setting["kernel"])
     kernel = Kernel(kind, float(gamma), float(setting["coef0"]), int(setting["degree"]))
     return Point(kernel, float(setting.get("epsilon", 0)), float(setting["C"]))

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
-from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_array, check_random_state, gen_batches
 
-from fasttune.sweeps.checks import is_count, is_number, require
+from fasttune.sweeps.checks import in_column_order, is_count, is_number, require, working_memory
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, remark
 from fasttune.trees.grower import Grower
 from fasttune.trees.layout import SETTING
@@ -24,8 +23,8 @@ from fasttune.trees.rules import ENTROPY, GINI, SQUARED_ERROR
 # The parameters of a tree that the kernel follows.
 _REAL_LIMITS = "min_weight_fraction_leaf", "min_impurity_decrease", "ccp_alpha"
 GROWTH = "max_features", "min_samples_leaf", "min_samples_split", "max_depth", *_REAL_LIMITS
-_FEATURES_NAMED = None, "sqrt", "log2"
-_FEATURES_OF: dict[Any, Any] = dict(zip(_FEATURES_NAMED, (int, np.sqrt, np.log2), strict=True))
+_FEATURES_OF: dict[Any, Any] = {None: int, "sqrt": np.sqrt, "log2": np.log2}
+_FEATURES_NAMED = tuple(_FEATURES_OF)  # A dict would raise on being asked for a list.
 MOST_SEED = 2**31 - 1
 _CLASS_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
 _CRITERIA = *_CLASS_CRITERIA, "squared_error", "absolute_error", "poisson"
@@ -71,10 +70,7 @@ class TreeFold:
 
 def _as_float32(X: Any, layout: str) -> Any:
     X = check_array(X, accept_sparse=layout, dtype=np.float32, ensure_all_finite=False)
-    if issparse(X):
-        X = X.sorted_indices()
-        require(X.has_canonical_format, "the sparse matrix names a cell twice")
-    return X
+    return in_column_order(X)
 
 
 @cache
@@ -221,7 +217,7 @@ def predict_in_batches(
     """
     ends = np.cumsum([0, *(np.shape(query)[0] for query in queries)])
     # Each setting has an answer, a running total and the latest trees' share of it.
-    size = max(1, int(get_config()["working_memory"] * 2**20 // (4 * 8 * ends[-1] * n_values)))
+    size = max(1, int(working_memory() // (4 * 8 * ends[-1] * n_values)))
     answer_batch = lru_cache(1)(lambda start, stop: answer(settings[start:stop]))
     answer_batch(0, min(size, len(settings)))
 

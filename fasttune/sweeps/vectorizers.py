@@ -17,7 +17,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 
-from fasttune.sweeps.checks import is_count, require
+from fasttune.sweeps.checks import is_count, require, working_memory
 from fasttune.sweeps.groups import identity, unknown_parameters
 from fasttune.sweeps.protocol import CannotShare, Setting
 
@@ -46,7 +46,7 @@ def share_counts(vectorizers: list[Any], texts: Any) -> list[FromCounts | Cannot
             by_analysis[_analysis(vectorizer)].append(number)
         except CannotShare as refusal:
             found[number] = refusal
-    room = get_config()["working_memory"] * 2**20 / 2
+    room = working_memory() / 2
     for numbers in by_analysis.values():
         try:
             require(room > 0, "the counts would not fit in scikit-learn's working_memory")

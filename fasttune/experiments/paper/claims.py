@@ -102,12 +102,12 @@ def _tested(claim: Claim, times: pd.DataFrame, name: str, verdict: str) -> dict[
     return {name: value, verdict: held}
 
 
-def in_words(verdicts: pd.DataFrame, column: str = "held") -> str:
+def in_words(verdicts: pd.DataFrame) -> str:
     """A sentence for each claim of a table of `verdicts`."""
     words = {"yes": "held on", "no": "did not hold on", "too few trials": "cannot be tested on"}
     sentences = []
     for claim, lines in verdicts.reset_index().groupby("claim", sort=False):
-        outcomes = lines.groupby(column, sort=False)["corpus"]
+        outcomes = lines.groupby("held", sort=False)["corpus"]
         found = ", and ".join(f"{words[held]} {listed(corpora)}" for held, corpora in outcomes)
         sentences.append(f"“{claim}” {found}.")
     return " ".join(sentences)

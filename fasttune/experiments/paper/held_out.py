@@ -44,11 +44,9 @@ def grid_or_random(
 
     def choices(sample: Sample, seed: int) -> Choices:
         grid = grid_search(sample, K, B, T)
-        chosen, any_t = (
-            best_within(scores_of(grid, _VALIDATION), K, B, T),
-            range(min(T), max(T) + 1),
-        )
-        drawn = random_search(sample, K, B, list(any_t), len(chosen.scores), seed)
+        chosen = best_within(scores_of(grid, _VALIDATION), K, B, T)
+        any_t = list(range(min(T), max(T) + 1))
+        drawn = random_search(sample, K, B, any_t, len(chosen.scores), seed)
         yield {"method": "Grid"}, chosen, grid
         yield {"method": "Random"}, best_of(scores_of(drawn, _VALIDATION)), drawn
 

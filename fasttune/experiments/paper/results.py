@@ -58,6 +58,7 @@ def with_data_at_hand(design: Design, store: Store, *experiments: list[PaperTria
     Trials that must be measured may need a data set that is not on this machine. If the user asked
     for it, or for fresh measurements, it is downloaded. Otherwise BBC's leads take its place.
     """
+    asked_for = design.long_documents, design.short_documents, design.corpus
     for trials in experiments:
         resampled = full_grid_or_two_steps if trials[0].experiment == "5" else grid_or_random
         function = resampled if "parts" in trials[0].case else time_algorithms
@@ -67,11 +68,7 @@ def with_data_at_hand(design: Design, store: Store, *experiments: list[PaperTria
             try:
                 load_dataset(name, download=False)
             except FileNotFoundError:
-                if store.measure or name in (
-                    design.long_documents,
-                    design.short_documents,
-                    design.corpus,
-                ):
+                if store.measure or name in asked_for:
                     print(f"{NAMES[name]} is not on this machine, so it is downloaded now.")
                     load_dataset(name)
                 else:

@@ -49,11 +49,9 @@ def growth(exponent: float) -> str:
         return "at a rate that one size cannot show"
     named = {1: "about in proportion to the size", 2: "about with the square of the size"}
     close = named.get(round(exponent)) if abs(exponent - round(exponent)) <= 0.1 else None
-    return (
-        f"{close} (exponent {exponent:.2f})"
-        if close
-        else f"with the size to the power {exponent:.2f}"
-    )
+    if close:
+        return f"{close} (exponent {exponent:.2f})"
+    return f"with the size to the power {exponent:.2f}"
 
 
 def estimates(times: pd.DataFrame) -> str:
@@ -169,10 +167,8 @@ def f1_table(ours: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
 
 def advantage(rows: pd.DataFrame, method: str, over: str, by: list[str]) -> pd.DataFrame:
     """One method's lead in F1 points, ± the margin of its 95% interval over the parts."""
-    keys, scores = (
-        ["corpus", "x", "part"],
-        {"validation": "validation_f1", "held out": "held_out_f1"},
-    )
+    keys = ["corpus", "x", "part"]
+    scores = {"validation": "validation_f1", "held out": "held_out_f1"}
     own = rows.loc[rows["method"] == method, [*keys, *scores.values()]]
     paired = rows[rows["method"] == over].merge(own, on=keys, suffixes=("", " own"))
     paired = paired.astype(dict.fromkeys(set(by) & {"first_t"}, int))
