@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse, special
-from sklearn import get_config
 from sklearn.base import is_classifier
 
-from fasttune.sweeps.checks import require, require_method
+from fasttune.sweeps.checks import in_column_order, require, require_method, working_memory
 from fasttune.sweeps.groups import configured
 from fasttune.sweeps.protocol import CannotShare, Predictor, Setting, spread_on_own_threads
 from fasttune.sweeps.tree_folds import RawAnswers, predict_in_batches
@@ -56,14 +55,14 @@ class XGBoostFold:
         _require_followed(booster)
         self.booster, self.settings, self.queries = booster, settings, queries
         cells = sum(np.shape(part)[0] for part in (X, *queries)) * np.shape(X)[-1]
-        fits = cells * _BYTES_A_CELL <= get_config()["working_memory"] * 2**20
+        fits = cells * _BYTES_A_CELL <= working_memory()
         require(fits, "the bins would not fit in scikit-learn's working_memory")
         rows = np.vstack([_as_float32(part) for part in (X, *queries)])
 
-        # Drawing rows and columns gives the check more to compare.
-        checked = min(settings, key=lambda s: sum(s[name] in (None, 1) for name in _SHARES))
+        # The check must draw rows if any setting does, and likewise columns.
+        drawn = {n: s[n] for s in settings for n in _SHARES if s[n] not in (None, 1)}
         try:
-            fitted = configured(booster, checked | {"n_estimators": _CHECKED_ROUNDS})
+            fitted = configured(booster, settings[0] | drawn | {"n_estimators": _CHECKED_ROUNDS})
             fitted.fit(X, y, sample_weight=weights)
             params, self.classifies = fitted.get_xgb_params(), is_classifier(booster)
             self.name = params["objective"]
@@ -94,7 +93,7 @@ class XGBoostFold:
             start = library.train(idle, matrix, 1).predict(matrix, output_margin=True)[0]
         self.start = np.reshape(start, (-1, 1))
 
-        (ours,) = self._boost((self.models[settings.index(checked)], {_CHECKED_ROUNDS})).values()
+        (ours,) = self._boost((_parsed(params), {_CHECKED_ROUNDS})).values()
         method = "predict_proba" if self.classifies else "predict"
         theirs = np.concatenate([getattr(fitted, method)(query) for query in queries])
         is_same = np.array_equal(self._respond(ours, method), theirs)
@@ -164,9 +163,8 @@ def _require_followed(booster: Any) -> None:
 def _as_float32(X: Any) -> np.ndarray:
     """To XGBoost, a cell that a sparse matrix does not name is missing."""
     if sparse.issparse(X):
-        X = sparse.csr_array(X).sorted_indices()
-        require(X.has_canonical_format, "the sparse matrix names a cell twice")
-        rows, cells = np.full(X.shape, np.nan, np.float32), X.tocoo()
+        cells = in_column_order(sparse.csr_array(X)).tocoo()
+        rows = np.full(X.shape, np.nan, np.float32)
         rows[cells.coords] = cells.data
         return rows
     kinds = X.dtypes if hasattr(X, "iloc") and X.ndim == 2 else [getattr(X, "dtype", None)]

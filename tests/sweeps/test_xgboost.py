@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 
 from fasttune import FastGridSearchCV
 from fasttune.experiments.sweeps import assert_same_scores
+from fasttune.sweeps import xgboost_fold
 from fasttune.sweeps.xgboost_fold import XGBoostFold
 
 xgboost = pytest.importorskip("xgboost")
@@ -101,6 +102,18 @@ def test_another_release_is_left_to_grow_its_own_trees(monkeypatch):
     monkeypatch.setattr(xgboost, "__version__", "3.6.0")
     sharing = searched(xgboost.XGBClassifier(n_jobs=1), {"n_estimators": [2, 5]})
     assert sharing["note"].str.contains("follows XGBoost 3.5").all()
+
+
+def test_a_build_that_draws_other_columns_is_noticed(monkeypatch):
+    boost = xgboost_fold.boost_rounds
+
+    def with_other_columns(data, loss, boosters, seeds, *rest):
+        boost(data, loss, boosters, np.where(seeds < 0, seeds, seeds ^ [0, 1]), *rest)
+
+    monkeypatch.setattr(xgboost_fold, "boost_rounds", with_other_columns)
+    grid = [{"subsample": [0.5]}, {"colsample_bytree": [0.5]}]  # No candidate draws both.
+    sharing = searched(xgboost.XGBClassifier(n_estimators=5, n_jobs=1), grid)
+    assert sharing["note"].str.contains("boosted both ways differed").all()
 
 
 def test_an_invalid_value_fails_alone():
