@@ -1,6 +1,8 @@
 """Fitting the winner to all the rows, which with several workers need not wait for the search."""
 
 from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
@@ -17,19 +19,15 @@ from fasttune.sweeps.runner import copied
 _ROWS_FOR_THREADS = 2000
 
 
+@dataclass
 class Refit:
     """The final fit. It gets `threads` only if every candidate may be fitted on them."""
 
-    def __init__(
-        self, estimator: Any, data: SearchData, threads: Workers | None, is_seeded: bool
-    ) -> None:
-        self.estimator, self.data, self.threads, self.is_seeded = (
-            estimator,
-            data,
-            threads,
-            is_seeded,
-        )
-        self._early: tuple[Setting, Future[tuple[Any, float]]] | None = None
+    estimator: Any
+    data: SearchData
+    threads: Workers | None
+    is_seeded: bool
+    _early: tuple[Setting, Future[tuple[Any, float]]] | None = None
 
     def start_early(self, leader: Setting) -> None:
         """Fit the likely winner on a thread, while the last split is being run."""
@@ -46,10 +44,9 @@ class Refit:
         if early and not self.is_seeded:  # Two fits would race for NumPy's global generator.
             early.exception()
         model = configured(self.estimator, winner)
-        if self.threads and self._uses_threads(model):
-            with parallel_config("threading", n_jobs=self.threads.size):
-                return self._fit(model, self.data.X)
-        fitted = self._fit(model, self.data.X)
+        threads = self.threads if self.threads and self._uses_threads(model) else None
+        with parallel_config("threading", n_jobs=threads.size) if threads else nullcontext():
+            fitted = self._fit(model, self.data.X)
         if early:  # No thread outlives the search.
             early.exception()
         return fitted
