@@ -158,8 +158,8 @@ def _held_out_scores(
         for method, own in found.items():
             lead = clearly_ahead(own, found[RECIPE]) - clearly_ahead(found[RECIPE], own)
             row = {"kind": "score", "method": method, "scoring": scoring, "clear_lead": lead}
-            row |= {"score": own.score, "low": own.low, "high": own.high}
-            yield row | settings.get(method, {})
+            interval = {"score": own.score, "low": own.low, "high": own.high}
+            yield row | interval | settings.get(method, {})
 
 
 def _tiny_run() -> np.ndarray:

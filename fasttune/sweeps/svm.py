@@ -120,7 +120,8 @@ def _scale_gamma(X: Any) -> float:
 
 
 def _point(setting: Setting, named_gammas: dict[str, float]) -> Point:
-    gamma = named_gammas.get(setting["gamma"], setting["gamma"])
+    gamma = setting["gamma"]
+    gamma = named_gammas[gamma] if isinstance(gamma, str) else gamma
     kind = KINDS.index(setting["kernel"])
     kernel = Kernel(kind, float(gamma), float(setting["coef0"]), int(setting["degree"]))
     return Point(kernel, float(setting.get("epsilon", 0)), float(setting["C"]))
