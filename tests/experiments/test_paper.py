@@ -118,10 +118,16 @@ def test_one_parameter_switches_to_news_popularity(shared, monkeypatch, tmp_path
     monkeypatch.setattr(samples, "load_dataset", lambda name: Bunch(data=texts, target=topics))
     monkeypatch.setattr(samples, "_counted", samples._counted.__wrapped__)
     assert 15 < samples.corpus("news-popularity")[0].sum() / 500 < 25
-    trials = Design(short_documents="news-popularity", repeats=1).experiment_5(500)
-    rows = timing_rows(Store(True, tmp_path), trials)
-    assert set(rows["corpus"]) == {"News Popularity"}
-    assert rows["f1"].max() > 0.8
+    best = []
+    for seed in range(10):
+        design = Design("paper", short_documents="news-popularity", repeats=1, seed=seed)
+        rows = timing_rows(Store(True, tmp_path), design.experiment_5(500))
+        assert set(rows["corpus"]) == {"News Popularity"}
+        best.append(rows["f1"].max())
+    # The figures that docs/reproduction.md quotes.
+    assert np.round([np.mean(best), min(best), max(best)], 3).tolist() == [0.972, 0.945, 1]
+    named = [topic[:6].lower() in text.lower() for text, topic in zip(texts, topics, strict=True)]
+    assert round(np.mean(named), 2) == 0.99
 
 
 def test_a_case_that_trials_share_is_measured_once(tmp_path):
