@@ -3,7 +3,6 @@
 __lazy_modules__ = [
     "sklearn.feature_extraction.text",
     "sklearn.linear_model",
-    "sklearn.multiclass",
     "sklearn.svm",
 ]
 
@@ -13,12 +12,12 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from fasttune.commands.confidence import label_rows
 from fasttune.linear.classifiers import TextSVM
 from fasttune.metrics.intervals import Answers
+from fasttune.sweeps import runner
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation, TextRows
 from fasttune.tables.label_sets import number_sets
@@ -95,7 +94,6 @@ def linear(
     prepared: Any = TextRows.of_words
     if every_class:
         model = _logistic(min(max(_VISITS // visits, _FEWEST_PASSES), _MOST_PASSES))
-        model = OneVsRestClassifier(model) if labels.ndim == 2 else model
         prepared = TfidfTransformer(sublinear_tf=True).fit(counts).transform
     with warnings.catch_warnings(action="ignore"):
         model.fit(prepared(counts), labels)
@@ -115,9 +113,13 @@ def forest(
     """scikit-learn's default random forest, on any table that the bandit can read."""
     columns, table = Columns.learn(X)
     preparation = Preparation.learn("ordinal", table, labels)
-    model = _forest(labels).set_params(n_jobs=n_jobs).fit(preparation.apply(table, labels), labels)
-    queries = preparation.apply(columns.encode(queries))
-    return Answers(model.predict(queries), model.predict_proba(queries) if every_class else None)
+    rows = preparation.apply(table, labels), labels, preparation.apply(columns.encode(queries))
+    method = "predict_proba" if every_class else "predict"
+    # The sweep grows the same trees several times sooner, and keeps none of them.
+    [found] = runner.answers(_forest(labels).set_params(n_jobs=n_jobs), [{}], *rows, method)
+    return (
+        Answers(np.unique(labels)[found.argmax(axis=1)], found) if every_class else Answers(found)
+    )
 
 
 def _forest(labels: np.ndarray) -> Any:

@@ -31,8 +31,10 @@ from fasttune.tables.sentence_encoder import SentenceEncoder
 from fasttune.tables.splits import Split
 from fasttune.wording import count, quoted
 
-# Shares of the budget for the work round the search. The final fit takes about a fifth more.
-_BASELINES, _FURTHER_FOLDS, _IMPORTANCE = 0.2, 0.02, 0.05
+_WHOLE, _FURTHER_FOLDS, _IMPORTANCE = 1.5, 0.02, 0.05  # shares of the budget
+_REFIT = 0.4  # of the search's time, for its own overrun and the fit on all rows
+_START_AND_REPORT = 2.5  # seconds to import the libraries, and to draw and write the report
+_SHORTEST_SEARCH = 3  # seconds; a shorter one does little but start its workers
 _MOST_COMPARED = 5_000  # rows of a fold
 log = logging.getLogger("fasttune")
 
@@ -58,6 +60,7 @@ def select(
 ) -> Result:
     """Search on the training rows for `budget` seconds, judge on held-out rows, and refit on all.
 
+    The search gives up to half of its time, if the whole would take over 1.5 times the budget.
     The other arguments are those of `tune`, but without `text` every column is used. Ctrl-C ends
     the search early, and the best so far is judged and refitted.
 
@@ -68,14 +71,17 @@ def select(
         raise ValueError(f"{option('budget')} must be above 0 seconds, not {quoted(budget)}.")
     fetched = None if encoder is None else SentenceEncoder.fetch(encoder)
     source = Source(data, text, label, group, test, encoding, sheet, drop, time, label_separator)
-    training = TrainingRun(source, scoring, folds, seed, texts_only=False)
-    examples, plan, scoring = training.examples, training.plan, training.held_out.scoring
-    if fetched:
-        _encode(fetched, examples.texts, n_jobs)
     with Watcher((clock := Clock()).hold).listening():
+        training = TrainingRun(source, scoring, folds, seed, texts_only=False)
+        examples, plan, scoring = training.examples, training.plan, training.held_out.scoring
+        if fetched:
+            clock.hold(True)
+            _encode(fetched, examples.texts, n_jobs)
+            clock.hold(False)
+        reading = clock()
         training.score_baselines(n_jobs)
-    # The baselines run once more, in a fold. Where they are slow, the search makes room for them.
-    seconds = float(np.clip(budget * (1 + _BASELINES) - 2 * clock(), budget / 2, budget))
+    # The baselines run once more, in a fold.
+    seconds = _search_seconds(budget, reading + 2 * (clock() - reading))
     log.info(
         "Searching for %.3g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
         seconds,
@@ -124,6 +130,12 @@ def select(
         searched=count(len(search.history_), "trial"),
     )
     return Result(model, report, paths_in(data, test), _results(search.history_))
+
+
+def _search_seconds(budget: float, spent: float) -> float:
+    """The budget, less what the whole command needs in order to end within half as much again."""
+    left = (_WHOLE - _IMPORTANCE) * budget - _START_AND_REPORT - spent
+    return min(max(left / (1 + _REFIT), budget / 2, _SHORTEST_SEARCH), budget)
 
 
 def _encode(encoder: SentenceEncoder, texts: list[str] | None, n_jobs: int | None) -> None:

@@ -7,11 +7,14 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
+from sklearn.ensemble import RandomForestClassifier
 
 from fasttune import BM25KNNClassifier
+from fasttune.commands import baselines
 from fasttune.commands.assessment import at_thresholds, confusions, coverage, per_class
 from fasttune.commands.confidence import confidence, fit_weights, label_rows
 from fasttune.commands.grid import complete_grid, notes_on_edges, parse_numbers
+from fasttune.commands.select import _search_seconds
 from fasttune.metrics.intervals import Answers, clearly_ahead, estimate, scoring_names
 from fasttune.report.contents import Report
 
@@ -138,3 +141,21 @@ def test_an_edge_is_judged_in_the_stage_that_searched_it():
     results["mean_score"][1] = 6
     (note,) = notes_on_edges({"focus": [0, 1, 2]}, pd.DataFrame(results))
     assert "focus, 2, is the largest" in note
+
+
+@pytest.mark.parametrize("kind", ["labels", "probabilities", "sets"])
+def test_the_forest_baseline_is_scikit_learns(kind):
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    y = X[:, :2] > X[:, 2:] if kind == "sets" else 2 * X[:, :3].argmax(axis=1)
+    found = baselines.forest(X[:150], y[:150], X[150:], kind == "probabilities", 2)
+    forest = RandomForestClassifier(random_state=0).fit(X[:150], y[:150])
+    np.testing.assert_array_equal(found.labels, forest.predict(X[150:]))
+    if kind == "probabilities":
+        np.testing.assert_array_equal(found.probabilities, forest.predict_proba(X[150:]))
+
+
+def test_the_search_makes_room_for_the_rest_of_select():
+    assert _search_seconds(120, spent=1) == 120
+    assert 15 < _search_seconds(30, spent=8) < (45 - 8) / 1.4
+    assert _search_seconds(30, spent=100) == 15
+    assert _search_seconds(2, spent=100) == 2
