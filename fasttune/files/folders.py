@@ -3,8 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import IO
 
 import pandas as pd
@@ -31,28 +31,26 @@ def files_under(folder: Path) -> Iterator[str]:
         raise error
 
     for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        inside = Path(parent).relative_to(folder)
-        _check_nesting(inside.parts)
+        _check_nesting(inside := Path(parent).relative_to(folder).parts)
         folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from ((inside / name).as_posix() for name in files)
+        yield from ("/".join([*inside, name]) for name in files)
 
 
 def without_clutter(names: Iterable[str]) -> list[str]:
     """Files in order, without those that operating systems leave behind."""
     kept = []
     for name in names:
-        parts = _parts(name)
-        _check_nesting(parts)
+        _check_nesting(parts := _parts(name))
         if not name.endswith(("/", "\\")) and not any(p[0] == "." or p in _CLUTTER for p in parts):
             kept.append(name)
     return sorted(kept, key=_parts)
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    return PurePosixPath(name.replace("\\", "/")).parts
+def _parts(name: str) -> list[str]:
+    return [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
-def _check_nesting(parts: tuple[str, ...]) -> None:
+def _check_nesting(parts: Sequence[str]) -> None:
     if len(parts) > MAX_NESTING:
         raise ValueError(f"its folders are nested deeper than the limit of {MAX_NESTING} levels")
 
@@ -92,9 +90,10 @@ def _shown(name: str) -> str:
 def _parquet_parts(names: list[str]) -> list[str]:
     """The parts of one table, if there is nothing else but markers such as _SUCCESS."""
     parts = [name for name in names if not _parts(name)[-1].startswith("_")]
-    splits = {word for name in parts for word in re.findall("[a-z]+", name.lower())} & _SPLIT_NAMES
-    is_one_table = all(name.lower().endswith(".parquet") for name in parts) and len(splits) < 2
-    return parts if is_one_table else []
+    if not all(name.lower().endswith(".parquet") for name in parts):
+        return []
+    words = {word for name in parts for word in re.findall("[a-z]+", name.lower())}
+    return parts if len(words & _SPLIT_NAMES) < 2 else []
 
 
 def _labels(names: list[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, read a record at a time."""
+"""JSON Lines and JSON arrays, read a stretch at a time."""
 
 import json
 import re
@@ -114,16 +114,39 @@ def _check_depth(items: Any, depth: int) -> None:
 
 def _values(window: TextWindow) -> Iterator[Any]:
     """The file's values. Those of an array at the top come one by one, so that it can stream."""
+    tried = None
+
+    def next_values(in_array: bool) -> list[Any]:
+        nonlocal tried
+        is_new, tried = tried is not window.text, window.text
+        return (is_new and _plain_records(window, in_array)) or [_value(window)]
+
     while mark := _peek(window):
         if mark != "[":
-            yield _value(window)
+            yield from next_values(in_array=False)
             continue
         window.position += 1
         while _peek(window) != "]":
-            yield _value(window)
+            yield from next_values(in_array=True)
             if _peek(window) == ",":
                 window.position += 1
         window.position += 1
+
+
+def _plain_records(window: TextWindow, in_array: bool) -> list[JsonObject]:
+    """The window's whole records in one call, or none if any of them needs a closer look."""
+    text = window.text[window.position : window.text.rfind("}") + 1]
+    if _HALF_CHARACTER.search(text):
+        return []
+    try:
+        check_length(len(text))
+        records = json.loads(f"[{text if in_array else text.replace('\n', '\n,')}]")
+    except ValueError, RecursionError:
+        return []
+    if {*map(type, records)} != {dict} or not (in_array or len(records) == text.count("\n") + 1):
+        return []
+    window.position += len(text)
+    return records
 
 
 def _peek(window: TextWindow) -> str:

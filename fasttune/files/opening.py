@@ -50,11 +50,11 @@ def in_batches[T](items: Iterable[T], size: int | None) -> Iterator[tuple[T, ...
 
 def open_bytes(path: AnyPath) -> IO[bytes]:
     """A stream that can be rewound, since a file is judged by its start before it is read."""
-    is_packed, is_file = os.fspath(path).lower().endswith(".gz"), os.path.isfile(path)
-    if is_packed and is_file:
+    is_packed = os.fspath(path).lower().endswith(".gz")
+    if is_packed_file := is_packed and os.path.isfile(path):
         _check_gzip(path)
     stream: Any = gzip.open(path) if is_packed else open(path, "rb")  # noqa: SIM115
-    if is_file or (not is_packed and stream.seekable()):
+    if is_packed_file or (not is_packed and stream.seekable()):
         return stream
     with stream:
         shutil.copyfileobj(stream, copy := tempfile.TemporaryFile())  # noqa: SIM115

@@ -79,7 +79,7 @@ def _tables(source: AnyPath, options: ReadOptions) -> Iterator[Cells]:
 def _path_batches(path: Path, options: ReadOptions) -> Iterator[Cells]:
     if path.is_dir():
         names = folders.without_clutter(folders.files_under(path))
-        yield from folders.folder_batches(names, lambda name: open_bytes(path / name), options)
+        yield from folders.folder_batches(names, lambda name: open_bytes(f"{path}/{name}"), options)
         return
     with open_bytes(path) as stream:
         yield from _stream_batches(stream, path.name.lower().removesuffix(".gz"), options)

@@ -64,12 +64,17 @@ def _print(blocks: Iterator[memoryview]) -> None:
     sys.stdout.flush()
 
 
+def _is_plain(column: pd.Series, limit: float = 1e10) -> bool:
+    """Whether it holds numbers under `limit`. Arrow writes a larger float with an exponent."""
+    kind = column.dtype.kind
+    return kind in "biu" or (
+        kind == "f" and not (abs(np.asarray(column.array, float)) >= limit).any()
+    )
+
+
 def _texts(column: pd.Series) -> pa.Array:
     """Each cell as a string, and a gap as null."""
-    kind = column.dtype.kind
-    # Arrow would write a larger float with an exponent.
-    is_plain = kind in "biu" or (kind == "f" and not (column.abs() >= 1e10).any())
-    if not is_plain and not isinstance(column.dtype, pd.StringDtype):
+    if not _is_plain(column) and not isinstance(column.dtype, pd.StringDtype):
         column = as_text(column).mask(column.isna())
     return pa.chunked_array(pa.array(column)).cast(pa.large_string()).combine_chunks()
 
@@ -131,7 +136,7 @@ def _json_cells(column: pd.Series) -> pa.Array:
         special = '[\\x00-\\x1f"\\\\\x85\u2028\u2029]'
         texts = _escaped(_texts(column), special, lambda text: _json(text)[1:-1])
         cells = pc.binary_join_element_wise(_large('"'), texts, _large('"'), _large(""))
-    elif column.dtype.kind in "biu" or (column.dtype.kind == "f" and not np.isinf(column).any()):
+    elif _is_plain(column, math.inf):
         cells = _texts(column)
     else:
         cells = pa.array(map(_json, _values(column)), pa.large_string())

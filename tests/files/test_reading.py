@@ -180,3 +180,9 @@ def test_a_refusal_names_the_argument_or_the_flag(read):
 def test_half_an_emoji_is_replaced(read):
     table = read('{"text": "\\ud83d\\ude00 \\ud83d", "\\uDE00": ["\\ud83d"]}', "t.jsonl")
     assert lines(table) == [["text", "?"], ["😀 ?", ["?"]]]
+
+
+@pytest.mark.parametrize("content", ['{"a": 1},{"a": 2}\n', '{"a": [1\n2]}\n', '{"a": 1\n"b": 2}'])
+def test_json_lines_are_not_mended_by_being_read_together(content, read):
+    with pytest.raises(ValueError, match="not valid JSON"):
+        read(content, "t.jsonl")
