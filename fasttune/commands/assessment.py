@@ -241,7 +241,7 @@ def predictions(rows: np.ndarray, predicted: np.ndarray, confidence: np.ndarray)
 def coverage(confidence: np.ndarray, right: np.ndarray) -> pd.DataFrame:
     """For each confidence, highest first: the rows that reach it, and how accurate they are."""
     rows = pd.DataFrame({"rows": 1, "right": right, "promised": confidence})
-    totals = rows.groupby(confidence).sum().iloc[::-1].cumsum()
+    totals = rows.groupby(pd.Index(confidence)).sum().iloc[::-1].cumsum()
     return pd.DataFrame(
         {
             "confidence": totals.index,
@@ -255,8 +255,9 @@ def coverage(confidence: np.ndarray, right: np.ndarray) -> pd.DataFrame:
 
 def at_thresholds(curve: pd.DataFrame) -> pd.DataFrame:
     """The points of `coverage` at round thresholds that some row reaches."""
-    points = [curve[curve["confidence"] >= t].tail(1).assign(confidence=t) for t in THRESHOLDS]
-    return pd.concat(points, ignore_index=True)
+    reached = np.searchsorted(-curve["confidence"].to_numpy(), -np.array(THRESHOLDS), "right")
+    points = curve.take(reached[reached > 0] - 1).reset_index(drop=True)
+    return points.assign(confidence=THRESHOLDS[: len(points)])
 
 
 def per_class(truth: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> pd.DataFrame:

@@ -93,7 +93,8 @@ class Classifier:
         calibration = self.estimator.confidence_
         common = set(calibration["common_words"])
         words = calibration.get("telling_words", vocabulary_of(self.estimator))
-        telling = (word for word in words if word not in common)
+        # Most of a vocabulary may be pairs, which no single word matches.
+        telling = (word for word in words if " " not in word and word not in common)
         return {word: column for column, word in enumerate(telling)}
 
     @cached_property

@@ -17,6 +17,7 @@ from fasttune.report.theme import COLORS, RC, palette
 _STYLE: dict[Any, Any] = RC | {
     "text.parse_math": False,
     "axes.formatter.useoffset": False,
+    "axes.titley": 1,  # Finding a title's place would measure every tick again.
     "svg.fonttype": "none",
     "svg.hashsalt": "fasttune",
 }
@@ -100,6 +101,11 @@ def as_image(figure: Figure, kind: str) -> bytes:
     file = io.BytesIO()
     options: dict[str, Any] = {"metadata": {"Date": None}} if kind == "svg" else {}
     with matplotlib.rc_context(_STYLE):
+        if layout := figure.get_layout_engine():  # `savefig` would draw twice to apply it.
+            figure.set_dpi(RC["savefig.dpi"] if kind == "png" else 72)
+            layout.execute(figure)
+            with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+                figure.set_layout_engine(None)
         figure.savefig(file, format=kind, **options)
     return file.getvalue()
 
