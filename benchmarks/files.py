@@ -10,21 +10,28 @@ import tempfile
 import tracemalloc
 from collections import deque
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy.io import arff
+from sklearn.datasets import load_files
 from timing import best_times, describe_machine, report
 
 from fasttune.files.reading import BATCH_ROWS, read_batches, read_table
 from fasttune.files.writing import write_table
 from fasttune.tables.columns import Columns
 
-MOST_ROWS = {"jsonl": 50_000, "xlsx": 5000, "arff": 20_000}  # to keep the slow formats brief
+# To keep the slow formats brief.
+MOST_ROWS = dict.fromkeys(["tsv", "csv.gz", "json", "arff"], 20_000)
+MOST_ROWS |= {"jsonl": 50_000, "xlsx": 5000, "folder": 5000}
 PANDAS = {
     "csv": (pd.read_csv, partial(pd.DataFrame.to_csv, index=False)),
+    "tsv": (pd.read_table, partial(pd.DataFrame.to_csv, index=False, sep="\t")),
+    "csv.gz": (pd.read_csv, partial(pd.DataFrame.to_csv, index=False)),
+    "json": (pd.read_json, partial(pd.DataFrame.to_json, orient="records")),
     "jsonl": (
         partial(pd.read_json, lines=True),
         partial(pd.DataFrame.to_json, orient="records", lines=True),
@@ -54,12 +61,12 @@ def customers(rows):
 
 
 def compare(name, theirs, ours, peer="pandas", **target):
-    slow, fast = best_times(theirs, ours, seconds=0.2)
+    slow, fast = best_times(theirs, ours, seconds=0.1)
     report(name, f"{peer} {slow:.3g} s ÷ {fast:.3g} s", slow / fast, **target or {"goal": 0.5})
 
 
 def read_and_write(path, frame, name):
-    suffix = path.suffix[1:]
+    suffix = path.name.partition(".")[2]
     read, write = PANDAS[suffix]
     compare(f"Write {name}", partial(write, frame, path), partial(write_table, frame, path))
     write(frame, path)
@@ -109,29 +116,43 @@ def memory(path):
 
 def read_arff(path, frame):
     header = "".join(
-        f"@attribute {name} {'numeric' if 'amount' in name else '{north,south,east,yes,no}'}\n"
-        for name in frame
+        f"@attribute {name} "
+        + ("numeric\n" if cells.dtype.kind in "if" else f"{{{','.join(cells.unique())}}}\n")
+        for name, cells in frame.items()
     )
     path.write_text(f"@relation r\n{header}@data\n{frame.to_csv(index=False, header=False)}")
-    name = f"Read {len(frame):,} rows of ten columns, arff"
+    name = f"Read {len(frame):,} rows of a table, arff"
     compare(name, partial(arff.loadarff, path), partial(read_table, path), "SciPy")
 
 
-def main(folder, sizes):
+def read_class_folders(path, frame):
+    for number, (text, label) in enumerate(frame[["text", "label"]].to_numpy()):
+        (path / str(label)).mkdir(parents=True, exist_ok=True)
+        (path / str(label) / f"{number}.txt").write_text(text, encoding="utf-8")
+    theirs = partial(load_files, path, encoding="utf-8", shuffle=False)
+    compare(f"Read {len(frame):,} texts, folders", theirs, partial(read_table, path), "load_files")
+
+
+def every_format(folder, sizes, make_texts=tickets, make_table=customers):
     for suffix, (read, write) in PANDAS.items():  # First calls import things.
         write(tickets(10), path := folder / f"table.{suffix}")
         write_table(read(path), path)
         read_table(path)
-    for n_rows in sizes:
-        tables = {"texts": tickets(n_rows), "rows of ten columns": customers(n_rows)}
-        for suffix in PANDAS:
-            for kind, frame in tables.items():
-                part, path = frame.head(MOST_ROWS.get(suffix, n_rows)), folder / f"table.{suffix}"
-                read_and_write(path, part, name := f"{len(part):,} {kind}, {suffix}")
-                if suffix == "csv":
-                    csv_in_other_ways(path, name)
-        read_arff(folder / "table.arff", customers(min(n_rows, MOST_ROWS["arff"])))
-    memory(folder / "table.csv")
+    frames = {"texts": make_texts(max(sizes)), "rows of a table": make_table(max(sizes))}
+
+    def heads(kind, form):
+        return map(frames[kind].head, sorted({min(n, MOST_ROWS.get(form, n)) for n in sizes}))
+
+    for suffix, kind in product(PANDAS, frames):
+        for part in heads(kind, suffix):
+            path, name = folder / f"table.{suffix}", f"{len(part):,} {kind}, {suffix}"
+            read_and_write(path, part, name)
+            if suffix == "csv":
+                csv_in_other_ways(path, name)
+    for part in heads("rows of a table", "arff"):
+        read_arff(folder / "table.arff", part)
+    for part in heads("texts", "folder"):
+        read_class_folders(folder / "classes", part)
 
 
 if __name__ == "__main__":
@@ -139,4 +160,5 @@ if __name__ == "__main__":
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 200_000])
     describe_machine("pandas", "pyarrow", "python-calamine", "xlsxwriter")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), parser.parse_args().rows)
+        every_format(Path(scratch), parser.parse_args().rows)
+        memory(Path(scratch, "table.csv"))

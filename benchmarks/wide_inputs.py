@@ -5,6 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
 
@@ -32,13 +33,28 @@ def lines():
 
 
 def texts(n_rows, kind="short"):
-    """Texts and class numbers. `kind` is short, long, or many: a class for every 40 rows."""
+    """Texts and class numbers. `kind` is short, long, or many: a class for every 40 rows.
+
+    Where there are too few short texts, the further ones join two lines of one library.
+    """
     table, label = sources() if kind == "long" else lines(), "label"
     if kind == "many":
         largest = table["module"].value_counts().index[: n_rows // 40]
         table, label = table[table["module"].isin(largest)].groupby("module").head(40), "module"
+    elif kind == "short" and n_rows > len(table):
+        table = table.reset_index(drop=True)
+        joined = table["text"] + " " + table.groupby("label")["text"].shift(fill_value="")
+        table = pd.concat([table, table.assign(text=joined)])
     assert len(table) >= n_rows, f"there are only {len(table):,} {kind} texts"
     return table["text"].head(n_rows).tolist(), pd.factorize(table[label].head(n_rows))[0]
+
+
+def tagged_texts(n_rows):
+    """Short texts and a matrix of labels: the library, and whether it is a test or private."""
+    X, y = texts(n_rows)
+    stems = lines()["module"].str.partition(".")[2].to_numpy(str)
+    marks = [np.resize(np.char.startswith(stems, start), n_rows) for start in ("test", "_")]
+    return X, np.column_stack([pd.get_dummies(y), *marks]).astype(int)
 
 
 def table(n_rows):
