@@ -32,7 +32,8 @@ from fasttune.tables.splits import Split
 from fasttune.wording import count, quoted
 
 _WHOLE, _FURTHER_FOLDS, _IMPORTANCE = 1.5, 0.02, 0.05  # shares of the budget
-_REFIT = 0.4  # of the search's time, for its own overrun and the fit on all rows
+# Shares of the search's time, for scoring the held-out rows and for the fit on all rows.
+_REFIT, _REFIT_OF_TEXTS = 0.4, 0.6
 _START_AND_REPORT = 2.5  # seconds to import the libraries, and to draw and write the report
 _SHORTEST_SEARCH = 3  # seconds; a shorter one does little but start its workers
 _MOST_COMPARED = 5_000  # rows of a fold
@@ -81,7 +82,7 @@ def select(
         reading = clock()
         training.score_baselines(n_jobs)
     # The baselines run once more, in a fold.
-    seconds = _search_seconds(budget, reading + 2 * (clock() - reading))
+    seconds = _search_seconds(budget, reading + 2 * (clock() - reading), bool(examples.texts))
     log.info(
         "Searching for %.3g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
         seconds,
@@ -132,10 +133,11 @@ def select(
     return Result(model, report, paths_in(data, test), _results(search.history_))
 
 
-def _search_seconds(budget: float, spent: float) -> float:
+def _search_seconds(budget: float, spent: float, has_texts: bool) -> float:
     """The budget, less what the whole command needs in order to end within half as much again."""
     left = (_WHOLE - _IMPORTANCE) * budget - _START_AND_REPORT - spent
-    return min(max(left / (1 + _REFIT), budget / 2, _SHORTEST_SEARCH), budget)
+    left /= 1 + (_REFIT_OF_TEXTS if has_texts else _REFIT)
+    return min(max(left, budget / 2, _SHORTEST_SEARCH), budget)
 
 
 def _encode(encoder: SentenceEncoder, texts: list[str] | None, n_jobs: int | None) -> None:
