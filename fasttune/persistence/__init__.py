@@ -13,12 +13,19 @@ from fasttune.files.atomic import atomic_path
 from fasttune.files.opening import AnyPath, check_archive
 from fasttune.options import option
 from fasttune.persistence.estimators import build
-from fasttune.persistence.manifest import Unreadable, first_line, make_manifest, read_manifest
+from fasttune.persistence.manifest import (
+    Unreadable,
+    first_line,
+    make_manifest,
+    read_manifest,
+    text_features,
+)
 from fasttune.persistence.migrations.format_1 import from_format_1
 from fasttune.persistence.records import Record
 from fasttune.persistence.values import ARRAYS, CannotSave, Writer, read_value
 
 FILE_NAME = "model.fasttune"  # In the folder that a command writes.
+_PROBED_BYTES = 2**16  # at each of some places, to see whether large arrays shrink
 
 
 def save_model(model: Any, path: AnyPath) -> str:
@@ -48,7 +55,11 @@ def save_model(model: Any, path: AnyPath) -> str:
 
 def _compression(name: str, content: Any) -> int:
     """Arrays that hardly shrink, such as word counts, take longer to unpack than to read whole."""
-    is_dense = name == ARRAYS and 3 * len(zstd.compress(content, 1)) > len(content)
+    if name != ARRAYS:
+        return zipfile.ZIP_ZSTANDARD
+    starts = range(0, len(content), max(len(content) // 64, _PROBED_BYTES))
+    sample = b"".join(content[start : start + _PROBED_BYTES] for start in starts)
+    is_dense = 3 * len(zstd.compress(sample, 1)) > len(sample)
     return zipfile.ZIP_STORED if is_dense else zipfile.ZIP_ZSTANDARD
 
 
@@ -61,7 +72,7 @@ def load_model(path: AnyPath, encoder: AnyPath | None = None) -> Any:
     nothing. `encoder` names another folder that holds it, or its hub name, to download it.
     """
     model = _read_model(path)
-    features = getattr(getattr(model, "model_", None), "text_features", None)
+    features = text_features(model)
     if encoder is not None:
         if not (features and features.encoder):
             raise ValueError(f"{path} uses no encoder, so leave out {option('encoder')}.")

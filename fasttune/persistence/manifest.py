@@ -32,9 +32,14 @@ _HELD = {
 _OTHERWISE = "fitted parameters, which can reveal values from the training rows"
 
 
+def text_features(model: Any) -> Any:
+    """The n-grams and the encoder of a blend that has them."""
+    return getattr(getattr(model, "model_", None), "text_features", None)
+
+
 def make_manifest(model: Any, has_foreign: bool) -> dict[str, Any]:
     libraries = ["fasttune", "numpy", "scipy", "scikit-learn", *["skops"] * has_foreign]
-    features = getattr(getattr(model, "model_", None), "text_features", None)
+    features = text_features(model)
     encoder = {"encoder": asdict(features.encoder)} if features and features.encoder else {}
     return encoder | {
         "format": FORMAT,
@@ -75,7 +80,7 @@ def what_it_holds(model: Any) -> str:
     held = dict.fromkeys(filter(None, map(_held_by, _parts(model))))
     if any(getattr(part, "excerpts_", None) for part in _parts(model)):
         held["the first 200 characters of each text, to explain predictions"] = None
-    features = getattr(getattr(model, "model_", None), "text_features", None)
+    features = text_features(model)
     if features and features.vocabularies:
         held["hashes of the texts' n-grams, which confirm a guess at a phrase"] = None
     return f"The model file holds {'; '.join(held) or _OTHERWISE}."
