@@ -317,7 +317,7 @@ def commands():
         one = partial(cross_val_score, Bm25sClassifier(n_neighbors=11), *texts(n_rows * 4 // 5))
         times = best_times(one, command("tune", "train.csv"), seconds=0.2)
         stages = pd.read_csv("fasttune-out/results.csv")["stage"]
-        n_settings = (stages == stages.max()).sum()  # The peer is spared the early stages.
+        n_settings = int((stages == stages.max()).sum())  # The peer is spared the early stages.
         show(f"fasttune tune, {n_rows:,}", "GridSearchCV round bm25s", *times, n_settings)
         predict = partial(command, "predict", "fasttune-out", "new.csv", "--out", "out.csv")
         slow, *ours = best_times(
