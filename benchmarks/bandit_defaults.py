@@ -2,8 +2,8 @@
 
     python benchmarks/bandit_defaults.py FOLDER [VARIANT]... [--budget 6] [--seeds 1]
 
-FOLDER holds `tables/*.parquet` (label column `class`), `j48/*.arff` and `corpora/*.csv.gz`. None of
-the talk's ten data sets is used.
+FOLDER holds `tables/*.parquet`, `j48/*.arff` and `corpora/*.csv.gz`, and public_tables.py has more.
+Neither the talk's ten data sets nor the ten that are set aside are used.
 """
 
 import argparse
@@ -11,12 +11,11 @@ from pathlib import Path
 
 import pandas as pd
 from joblib import Parallel, delayed
+from public_tables import TO_CHOOSE_ON, holdout, public_table
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
 from fasttune.experiments.talk import comparison, ours
-from fasttune.experiments.talk.datasets import Holdout
 from fasttune.experiments.talk.isolation import isolated
 from fasttune.files.reading import read_table
 
@@ -26,7 +25,13 @@ SMALL = ["diabetes", "glass", "ionosphere", "soybean", "breast-cancer", "vote"]
 def tables(folder):
     for path in sorted(folder.glob("tables/*.parquet")):
         frame = pd.read_parquet(path)
-        yield path.stem, frame.drop(columns="class"), frame["class"]
+        if "class" in frame:
+            yield path.stem, frame.drop(columns="class"), frame["class"]
+        else:  # A regression table's values are cut into three classes of one size.
+            frame = frame.sample(min(len(frame), 8000), random_state=0)
+            yield path.stem, frame.drop(columns="target"), pd.qcut(frame["target"], 3)
+    for name in TO_CHOOSE_ON:
+        yield name, *public_table(name)
     for name in SMALL:
         frame = read_table(folder / "j48" / f"{name}.arff").frame
         yield name, frame.iloc[:, :-1], frame.iloc[:, -1]
@@ -41,9 +46,7 @@ def tables(folder):
 
 
 def run(name, X, labels, seed, budget, variant):
-    parts = train_test_split(X, pd.factorize(labels)[0], test_size=0.4, random_state=seed)
-    split = Holdout(*parts[::2], *parts[1::2])
-    rows = isolated(ours.search, split, seed, budget, variant, own_core=True)
+    rows = isolated(ours.search, holdout(X, labels, seed), seed, budget, variant, own_core=True)
     return rows.assign(dataset=name, seed=seed, method=variant)
 
 
