@@ -26,7 +26,7 @@ def shared():
 @pytest.fixture(scope="session")
 def lasting_host():
     with ExitStack() as stack:
-        start, modules = workers._host, ["fasttune.bandit.fitter", "fasttune.bandit.default_arms"]
+        start, modules = workers._host, ["fasttune.bandit.fitter", "fasttune.bandit.table_arms"]
         modules.append("fasttune.linear.classifiers")
         yield cache(lambda: stack.enter_context(start(modules)))
 

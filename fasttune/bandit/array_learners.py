@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from inspect import signature
-from itertools import pairwise
+from itertools import pairwise, starmap
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -47,20 +47,17 @@ class SupportVectors:
 
     @cached_property
     def _by_class(self) -> list[tuple[Any, np.ndarray]]:
-        """Each class's weights, and the factors that turn a row into its kernel's exponents.
-
-        |x - v|² is the product of (x, 1, |x|²) with (-2v, |v|², 1).
-        """
-        squares = (self.vectors**2).sum(axis=1)
-        factors = -self.gamma * _beside(-2 * self.vectors, squares, np.ones(len(squares)))
-        spans = (slice(*ends) for ends in pairwise(self.ends))
+        """Each class's weights, and the factors that turn a row into its kernel's exponents."""
         return [
-            (_by_rows(factors[span].T), np.asfortranarray(self.weights[span])) for span in spans
+            (
+                -self.gamma * distance_factors(self.vectors[own]),
+                np.asfortranarray(self.weights[own]),
+            )
+            for own in starmap(slice, pairwise(self.ends))
         ]
 
     def sums(self, X: Any) -> np.ndarray:
-        X, n_classes = X.astype(np.float64), len(self._by_class)
-        X = _beside(X, np.ones(X.shape[0]), (X**2).sum(axis=1))
+        X, n_classes = lifted(X.astype(np.float64)), len(self._by_class)
         first, second = np.triu_indices(n_classes, 1)
         duels = np.tile(self.biases, (X.shape[0], 1))
         for own, (factors, weights) in enumerate(self._by_class):
@@ -70,6 +67,78 @@ class SupportVectors:
                 kernel = _times(X[start : start + size], factors)
                 duels[start : start + size, own_duels] += _times(np.exp(kernel, kernel), weights)
         return 2 * duels if n_classes == 2 else narrowest_duels(duels, n_classes)
+
+
+def _times(X: Any, weights: Any) -> np.ndarray:
+    if not sparse.issparse(X):
+        return np.vecmat(np.ascontiguousarray(X, weights.dtype), weights)
+    product = X @ weights
+    return product.toarray() if sparse.issparse(product) else product
+
+
+@dataclass
+class Metric:
+    """Moves rows to where the plain distance between them is the learnt one."""
+
+    mean: np.ndarray
+    directions: np.ndarray  # (columns, directions)
+    shrunk: np.ndarray  # (directions, columns), what is taken away for each unit along them
+    scales: np.ndarray
+
+    def apply(self, X: Any) -> np.ndarray:
+        centred = np.ascontiguousarray(X - self.mean, np.float32)
+        return (centred - _times(_times(centred, self.directions), self.shrunk)) * self.scales
+
+
+@dataclass
+class KernelExperts:
+    """Kernel regressions, of which the one with the nearest centre answers for a row."""
+
+    metric: Metric
+    vectors: np.ndarray  # (training rows, columns), under the metric
+    centres: np.ndarray  # (experts, columns)
+    members: np.ndarray  # (experts, rows of each)
+    weights: np.ndarray  # (experts, rows of each, outputs)
+    start: np.ndarray  # (outputs,), what the sums start from
+    smooth: bool
+
+    def sums(self, X: Any) -> np.ndarray:
+        X = self.metric.apply(X)
+        experts = _times(lifted(X), distance_factors(self.centres)).argmin(axis=1)
+        sums = np.empty((len(X), len(self.start)))
+        size = max(_BLOCK_CELLS // self.members.shape[1], 64)
+        for expert in np.unique(experts):
+            rows = np.flatnonzero(experts == expert)
+            for block in np.split(rows, range(size, len(rows), size)):
+                squares = _times(lifted(X[block]), self._factors[expert])
+                sums[block] = _times(matern(squares, self.smooth), self._weights[expert])
+        return sums + self.start
+
+    @cached_property
+    def _factors(self) -> list[np.ndarray]:
+        return [distance_factors(self.vectors[rows]) for rows in self.members]
+
+    @cached_property
+    def _weights(self) -> list[np.ndarray]:
+        return [*map(np.asfortranarray, self.weights)]
+
+
+def matern(squares: np.ndarray, smooth: bool) -> np.ndarray:
+    """The kernel at these squared distances, which it overwrites."""
+    # Further away it is as good as zero, and subnormal numbers are slow.
+    far = np.sqrt(squares.clip(0, 30**2, out=squares), out=squares)
+    falls = np.exp(-far)
+    return np.multiply(falls, np.add(far, 1, out=far), out=far) if smooth else falls
+
+
+def lifted(X: Any) -> Any:
+    """|x - v|² is the product of this, (x, 1, |x|²), with (-2v, |v|², 1)."""
+    return _beside(X, np.ones(X.shape[0], X.dtype), (X**2).sum(axis=1))
+
+
+def distance_factors(vectors: Any) -> Any:
+    ones = np.ones(vectors.shape[0], vectors.dtype)
+    return _by_rows(_beside(-2 * vectors, (vectors**2).sum(axis=1), ones).T)
 
 
 def _by_rows(matrix: Any) -> Any:
@@ -91,13 +160,6 @@ def narrowest_duels(duels: np.ndarray, n_classes: int) -> np.ndarray:
     return narrowest.T
 
 
-def _times(X: Any, weights: Any) -> np.ndarray:
-    if not sparse.issparse(X):
-        return np.vecmat(np.ascontiguousarray(X, np.float64), weights)
-    product = X @ weights
-    return product.toarray() if sparse.issparse(product) else product
-
-
 @dataclass
 class ArrayLearner:
     """What is kept of one of scikit-learn's learners: enough to predict, and to fit it again."""
@@ -105,11 +167,16 @@ class ArrayLearner:
     name: str
     settings: dict[str, Any]  # those that differ from the defaults
     classes_: np.ndarray
-    arrays: Layers | SupportVectors | FlatTrees
+    arrays: Layers | SupportVectors | KernelExperts | FlatTrees
+
+    @property
+    def is_forest(self) -> bool:
+        """Its sums are of probabilities. Those of any other are scores."""
+        return _FAMILIES[self.name] is _FORESTS
 
     def predict_proba(self, X: Any) -> np.ndarray:
         sums = self.arrays.sums(X)
-        if _FAMILIES[self.name] is _FORESTS:
+        if self.is_forest:
             return sums / len(self.arrays.roots)  # type: ignore[union-attr]
         if sums.shape[1] < len(self.classes_):  # Two classes have one score: the second's log-odds.
             sums = np.column_stack([np.zeros(len(sums)), sums])
@@ -146,7 +213,8 @@ def _known_settings(learner: Any) -> dict[str, Any] | None:
         if repr(value := getattr(learner, name)) != repr(parameter.default)
     }
     plain = all(isinstance(v, str | Real | tuple | list | dict | None) for v in settings.values())
-    return settings if plain and settings.keys() <= set(family.parameters.split()) else None
+    known = settings.keys() if family.parameters is None else set(family.parameters.split())
+    return settings if plain and settings.keys() <= known else None
 
 
 def _layers(weights: list[np.ndarray], biases: list[Any]) -> Layers:
@@ -196,8 +264,12 @@ def _histogram_boosting(boosting: Any) -> FlatTrees:
 
 class _Family(NamedTuple):
     module: str
-    extract: Callable[[Any], Layers | SupportVectors | FlatTrees | None]
-    parameters: str  # Those that only steer the fit. Any other must be at its default.
+    extract: Callable[[Any], Layers | SupportVectors | KernelExperts | FlatTrees | None]
+    parameters: str | None  # Those that only steer the fit, or all. Any other must be its default.
+
+
+def _own(module: str) -> _Family:
+    return _Family(f"fasttune.bandit.learners.{module}", lambda model: model.arrays_, None)
 
 
 _FORESTS = _Family(
@@ -220,7 +292,10 @@ _FAMILIES = {
         _linear,
         "alpha l1_ratio fit_intercept solver tol max_iter class_weight random_state",
     ),
-    "NearestMean": _Family("fasttune.bandit.nearest_mean", _linear, ""),
+    "BoostedTrees": _own("boosting"),
+    "Perceptron": _own("perceptron"),
+    "KernelRidge": _own("kernel_ridge"),
+    "NearestMean": _Family("fasttune.bandit.learners.nearest_mean", _linear, ""),
     "MultinomialNB": _Family(
         "sklearn.naive_bayes",
         lambda model: _layers([model.feature_log_prob_.T], [model.class_log_prior_]),

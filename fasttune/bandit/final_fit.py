@@ -14,9 +14,9 @@ from sklearn.naive_bayes import MultinomialNB
 from fasttune.bandit.budget import Clock
 from fasttune.bandit.ensemble import Blend, Candidate, Pool
 from fasttune.bandit.folds import MANY_CLASSES, TrainingRows, sample_rows
+from fasttune.bandit.learners.nearest_mean import NearestMean
 from fasttune.bandit.model import Member, Thresholds
 from fasttune.bandit.multilabel import fit_member
-from fasttune.bandit.nearest_mean import NearestMean
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting
 from fasttune.bandit.workers import Worker
@@ -61,7 +61,9 @@ class FinalFits:
         self.is_stopped = True
 
     def _choose(self) -> None:
-        seconds = max(0.7 * self.patience(), 0)  # The costs are only estimates.
+        # The costs are only estimates. The best candidate alone is worth the whole of the time.
+        leader_cost = sum(best.cost for best in self.pool.usable(self.patience())[:1])
+        seconds = max(0.8 * self.patience(), min(leader_cost, self.patience()), 0)
         self._weights = dict.fromkeys(self.pool.usable(seconds)[:1], 1.0)
         if self.blends and self._weights:
             self._weights = self.pool.choose(seconds).weights
@@ -120,12 +122,15 @@ class FinalFits:
         best = self.pool.usable(inf)[0] if self.blends else next(iter(weights))
         if self.blends or self.pool.risk.y.ndim == 2:
             blend = self.pool.with_class_weights(weights)[0]
+        risk = best.risk
+        if blend.thresholds:  # In its trial, each fold had thresholds of its own.
+            risk = self.pool.with_class_weights({best: 1.0})[1].mean()
         return Selection(
             members,
             blend.class_weights,
             [(c.arm, c.setting, weight) for c, weight in weights.items()],
             {"learner": best.arm, **best.setting},
-            float(self.pool.risk.perfect_score - best.risk),
+            float(self.pool.risk.perfect_score - risk),
             blend.proba(),
             notes,
             blend.thresholds,

@@ -25,7 +25,10 @@ def main(control: socket.socket, modules: list[str]) -> None:
     for module in ("fasttune.compiling", *modules):
         with suppress(Exception):  # The worker will say what is wrong, when it needs the module.
             import_module(module)
-    if any(module.startswith(("fasttune.linear.", "fasttune.text.")) for module in modules):
+    if any(
+        module.startswith(("fasttune.linear.", "fasttune.text.", "fasttune.bandit.learners."))
+        for module in modules
+    ):
         _start_numba()
     gc.freeze()
     gc.enable()

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from fasttune.bandit.array_learners import ArrayLearner, Layers, as_arrays
+from fasttune.bandit.array_learners import ArrayLearner, as_arrays
 from fasttune.bandit.model import Member, answer_of, answering_method
 from fasttune.tables.columns import Table
 from fasttune.tables.encoders import Preparation
@@ -31,11 +31,7 @@ class LabelMember(Member):
         """(rows, labels) probabilities for prepared rows."""
         proba = np.tile(self.shares, (n_rows, 1))
         for learner, group in zip(self.learner, self.groups, strict=True):
-            if (
-                len(group) > 1
-                and isinstance(learner, ArrayLearner)
-                and isinstance(learner.arrays, Layers)
-            ):
+            if len(group) > 1 and isinstance(learner, ArrayLearner) and not learner.is_forest:
                 proba[:, group] = expit(learner.arrays.sums(X))  # Labels do not compete.
             else:
                 proba[:, group] = label_probabilities(learner, answer_of(learner, X), len(group))

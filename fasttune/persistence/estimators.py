@@ -26,6 +26,8 @@ CLASSES = {
     "array learner": "fasttune.bandit.array_learners.ArrayLearner",
     "layers": "fasttune.bandit.array_learners.Layers",
     "support vectors": "fasttune.bandit.array_learners.SupportVectors",
+    "kernel experts": "fasttune.bandit.array_learners.KernelExperts",
+    "metric": "fasttune.bandit.array_learners.Metric",
     "flat trees": "fasttune.trees.flat.FlatTrees",
     "text svm": "fasttune.linear.classifiers.TextSVM",
     "text naive bayes": "fasttune.linear.classifiers.TextNaiveBayes",

@@ -27,7 +27,7 @@ _HELD = {
     "CountVectorizer": "the training texts' vocabulary",
     "TfidfVectorizer": "the training texts' vocabulary",
     "BanditSearchCV": "the training data's column names, categories and vocabulary, and fitted "
-    "parameters, which can reveal values from its rows",
+    "parameters, which for kernel ridge or an SVM include all or some of the training rows",
 }
 _OTHERWISE = "fitted parameters, which can reveal values from the training rows"
 

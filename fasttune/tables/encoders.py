@@ -27,11 +27,11 @@ PREPARATIONS = {
     "raw": "the input as it was given",
 }
 NEED_GRAMS, NEED_ENCODER = {"text", "encoded text"}, {"encoded text", "embedding"}
-_MAX_LEVELS = 64
+MAX_LEVELS = 64
 _MOST_SHARES = 16  # columns of class shares for one column of categories
 _PRIOR_ROWS = 1  # how many rows the overall shares count as, in those of a category
 _TOP_COLUMNS = 1000
-_DENSE_COLUMNS = 200
+DENSE_COLUMNS = 200
 _LIMIT = 1e6  # far inside float32, even squared and summed
 
 
@@ -137,7 +137,7 @@ class Preparation:
         blocks = []
         for codes, levels in zip(table.codes.T, self.levels, strict=True):
             blocks.append(codes[:, None] == levels)
-            if len(levels) == _MAX_LEVELS:  # Trees can still tell the rarer ones apart.
+            if len(levels) == MAX_LEVELS:  # Trees can still tell the rarer ones apart.
                 blocks.append(1 / np.log2(codes[:, None] + 3))
         return blocks
 
@@ -211,7 +211,7 @@ def _class_marks(y: np.ndarray) -> np.ndarray:
 
 def _class_shares(kind: str, ranks: np.ndarray, y: np.ndarray) -> np.ndarray:
     n_levels = ranks.max(initial=-1) + 1
-    if n_levels <= _MAX_LEVELS or kind in ("raw", "counts"):
+    if n_levels <= MAX_LEVELS or kind in ("raw", "counts"):
         return np.zeros((0, 0), np.float32)
     marks, places = _class_marks(y), ranks % (n_levels + 1)
     sums = np.column_stack([np.bincount(places, mark, n_levels + 1) for mark in marks.T])
@@ -240,7 +240,7 @@ def _levels(kind: str, codes: np.ndarray) -> np.ndarray:
     seen = np.unique(codes)
     if kind == "mixed":
         return seen[seen >= 0]
-    return seen[1:] if len(seen) <= 2 else seen[:_MAX_LEVELS]  # Of two, one column says it all.
+    return seen[1:] if len(seen) <= 2 else seen[:MAX_LEVELS]  # Of two, one column says it all.
 
 
 def _weigh_wide(
@@ -253,7 +253,7 @@ def _weigh_wide(
     kept = np.flatnonzero(frequencies)
     if kind in ("plain", "ordinal") and len(kept) > _TOP_COLUMNS and frequencies.max() > 2:
         kept = np.flatnonzero(frequencies > 2)  # A tree would mostly draw columns of zeros.
-    room = {"top": _TOP_COLUMNS, "mixed": _TOP_COLUMNS, "dense": _DENSE_COLUMNS}.get(kind)
+    room = {"top": _TOP_COLUMNS, "mixed": _TOP_COLUMNS, "dense": DENSE_COLUMNS}.get(kind)
     if room and len(kept) > room:
         kept = np.sort(kept[np.argsort(-_chi_squared(wide[:, kept], strata(y)))[:room]])
     if not len(kept):

@@ -19,8 +19,10 @@ from sklearn.svm import LinearSVC
 from fasttune import BanditSearchCV, load_model, save_model
 from fasttune.bandit.arm import Arm
 from fasttune.bandit.array_learners import ArrayLearner, as_arrays
-from fasttune.bandit.default_arms import table_arms
+from fasttune.bandit.folds import training_rows
+from fasttune.bandit.learners.kernel_ridge import KernelRidge
 from fasttune.bandit.model import Member, Model, answer_of, probabilities
+from fasttune.bandit.table_arms import table_arms
 from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation
 
@@ -30,7 +32,10 @@ RANDOM = np.random.default_rng(0)
 NUMBERS = (RANDOM.random((200, 6)) * (RANDOM.random((200, 6)) < 0.7)).astype(np.float32)
 CLASSES = (NUMBERS[:, :2].sum(axis=1) * 2).astype(int)
 COLUMNS, TABLE = Columns.learn(NUMBERS)
-ARMS = table_arms(TABLE, 4, 60) | {
+ARMS = table_arms(training_rows(NUMBERS, np.arange(4), CLASSES, None, None, 60, 0), 60) | {
+    "histogram boosting": Arm(ensemble.HistGradientBoostingClassifier(max_iter=5), {}, first=[{}]),
+    "their perceptron": Arm(MLPClassifier(max_iter=5), {}, first=[{}]),
+    "experts": Arm(KernelRidge(expert_rows=70, whitening=3), {}, first=[{}]),
     "naive Bayes": Arm(MultinomialNB(), {}, first=[{}]),
     "linear SVM": Arm(LinearSVC(), {}, first=[{}]),
 }
@@ -39,10 +44,8 @@ ARMS = table_arms(TABLE, 4, 60) | {
 def small(name):
     arm = ARMS[name]
     learner = arm.learner_at(arm.first[0], 0)
-    sizes = {"n_estimators": 5} if arm.out_of_bag else {}
-    return learner.set_params(
-        **sizes | ({"max_iter": 5} if name in ("boosting", "perceptron") else {})
-    )
+    sizes = learner.get_params().keys() & {"n_estimators", "n_rounds", "n_steps"}
+    return learner.set_params(**dict.fromkeys(sizes, 5))
 
 
 @pytest.mark.parametrize("class_weights", [[1, 1, 1, 1], [1, 0.2, 5, 30]])
@@ -74,7 +77,7 @@ def own_probabilities(learner, X):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
 @pytest.mark.parametrize("name", ARMS)
 def test_each_default_arm_answers_alike_and_in_any_batch(name, form, y):
-    X = NUMBERS if name == "boosting" else form(NUMBERS)
+    X = NUMBERS if name == "histogram boosting" else form(NUMBERS)
     learner = small(name).fit(X[:150], y[:150])
     arrays = as_arrays(learner)
     assert isinstance(arrays, ArrayLearner)

@@ -9,6 +9,9 @@ import pytest
 from scipy import sparse
 from scipy.stats import loguniform, randint, uniform
 
+from fasttune.bandit.budget import Clock
+from fasttune.bandit.ensemble import Candidate, Pool
+from fasttune.bandit.final_fit import FinalFits
 from fasttune.bandit.folds import Folds, training_rows
 from fasttune.bandit.play import Bandit, Step
 from fasttune.bandit.policies import (
@@ -22,6 +25,7 @@ from fasttune.bandit.policies import (
     Softmax,
 )
 from fasttune.bandit.racing import Race, TrialFailed
+from fasttune.bandit.risk import Risk
 from fasttune.bandit.smac import SMAC
 from fasttune.bandit.space import Space
 from fasttune.tables.columns import Columns
@@ -218,3 +222,12 @@ def test_a_rare_class_gets_more_folds_where_the_budget_allows(n_rare, seconds, n
     y = np.arange(40_000) < n_rare
     X = rng().random((len(y), 2))
     assert len(training_rows(X, np.arange(2), y * 1, None, None, seconds, 0).splits) == n_folds
+
+
+@pytest.mark.parametrize(("cost", "chosen"), [(99, "good"), (101, "poor")])
+def test_the_best_candidate_may_take_all_the_time_that_is_left(cost, chosen):
+    y = np.arange(100) % 2
+    pool = Pool(Risk(None, np.arange(2), None, y, [(np.arange(100), np.arange(100))]))
+    pool.add(Candidate("good", {}, 0.0, np.eye(2)[y], cost), False, True)
+    pool.add(Candidate("poor", {}, 0.5, np.full((100, 2), 0.5), 1), False, True)
+    assert FinalFits(pool, True, Clock(), 100)._next().arm == chosen

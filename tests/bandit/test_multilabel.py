@@ -122,3 +122,13 @@ def test_if_every_training_row_has_a_label_so_does_every_prediction():
 def test_other_shapes_of_y_are_refused(y, words):
     with pytest.raises(ValueError, match=words):
         BanditSearchCV(1).fit(np.eye(3), y)
+
+
+def test_the_best_score_is_that_of_one_set_of_thresholds_in_every_fold():
+    X, y = signs(100)[0], np.random.default_rng(1).random((100, 4)) < 0.3
+    arms, folds = {"linear": (LogisticRegression(), {})}, stratified_splits(y, 5, 0)
+    found = BanditSearchCV(arms=arms, max_trials=1, cv=folds, random_state=0).fit(X, y)
+    given = found.model_.thresholds.give(found.validation_proba_)[found.validation_rows_.argsort()]
+    scores = [f1_score(y[valid], given[valid], average="micro") for _, valid in folds]
+    assert found.best_score_ == pytest.approx(np.mean(scores))
+    assert found.best_score_ < found.history_["score"][0]

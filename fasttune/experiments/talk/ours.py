@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.default_arms import table_arms
+from fasttune.bandit.default_arms import choose_arms
+from fasttune.bandit.folds import training_rows
 from fasttune.bandit.policies import MaxUCB, RisingBandits, RoundRobin
 from fasttune.bandit.search import BanditSearchCV
 from fasttune.experiments.talk.comparison import Finished, run_rows
@@ -18,7 +19,7 @@ from fasttune.experiments.talk.datasets import Holdout, load_holdout
 from fasttune.experiments.talk.isolation import isolated
 from fasttune.experiments.talk.own_policy import OwnPolicy
 from fasttune.experiments.talk.problem import SixLearners
-from fasttune.tables.columns import Columns
+from fasttune.tables.labels import encode_labels
 
 type Arms = dict[str, Arm]
 SIX = "six learners"
@@ -35,15 +36,17 @@ def _each(change: Callable[[Arm], Arm]) -> Callable[[Arms], dict[str, Any]]:
     return lambda arms: {"arms": {name: change(arm) for name, arm in arms.items()}}
 
 
+def _without(*names: str) -> Callable[[Arms], dict[str, Any]]:
+    return lambda arms: {"arms": {name: arm for name, arm in arms.items() if name not in names}}
+
+
 # From the default arms, the arguments that take one ingredient away.
 WITHOUT: dict[str, Callable[[Arms], dict[str, Any]]] = {
     "no ensemble": lambda arms: {"ensemble": False},
     "no first settings": _each(lambda arm: replace(arm, first=())),
     "no sweeps": _each(_unswept),
-    "no out-of-bag scores": _each(lambda arm: replace(arm, out_of_bag=False)),
-    "no boosting or extra trees": lambda arms: {
-        "arms": {name: arms[name] for name in arms if name not in ("boosting", "extra trees")}
-    },
+    "no boosting": _without("boosting"),
+    "no kernel ridge or perceptron": _without("kernel ridge", "perceptron"),
     "round-robin": lambda arms: {"policy": RoundRobin()},
     "MaxUCB": lambda arms: {"policy": MaxUCB()},
     "MaxUCB, seconds": lambda arms: {"policy": MaxUCB(seconds=True)},
@@ -95,4 +98,5 @@ def _options(variant: str, data: Holdout, seed: int, budget: float) -> dict[str,
         return {}
     if variant == SIX:
         return {"arms": "talk", "cv": data.folds(SixLearners.n_folds, seed), "ensemble": False}
-    return WITHOUT[variant](table_arms(Columns.learn(data.X)[1], len(set(data.y)), budget))
+    rows = training_rows(data.X, *encode_labels(data.y), None, None, budget, seed)
+    return WITHOUT[variant](choose_arms(None, rows, budget))
