@@ -77,7 +77,7 @@ def _times(X: Any, weights: Any) -> np.ndarray:
 
 
 @dataclass
-class Metric:
+class Distance:
     """Moves rows to where the plain distance between them is the learnt one."""
 
     mean: np.ndarray
@@ -94,8 +94,8 @@ class Metric:
 class KernelExperts:
     """Kernel regressions, of which the one with the nearest centre answers for a row."""
 
-    metric: Metric
-    vectors: np.ndarray  # (training rows, columns), under the metric
+    distance: Distance
+    vectors: np.ndarray  # (training rows, columns), under the distance
     centres: np.ndarray  # (experts, columns)
     members: np.ndarray  # (experts, rows of each)
     weights: np.ndarray  # (experts, rows of each, outputs)
@@ -103,7 +103,7 @@ class KernelExperts:
     smooth: bool
 
     def sums(self, X: Any) -> np.ndarray:
-        X = self.metric.apply(X)
+        X = self.distance.apply(X)
         experts = _times(lifted(X), distance_factors(self.centres)).argmin(axis=1)
         sums = np.empty((len(X), len(self.start)))
         size = max(_BLOCK_CELLS // self.members.shape[1], 64)

@@ -18,6 +18,7 @@ from fasttune.bandit.folds import TrainingRows
 from fasttune.bandit.learners.boosting import BoostedTrees
 from fasttune.bandit.learners.kernel_ridge import OVERLAP, KernelRidge
 from fasttune.bandit.learners.perceptron import Perceptron
+from fasttune.bandit.space import Setting
 from fasttune.tables.columns import Table
 from fasttune.tables.encoders import DENSE_COLUMNS, MAX_LEVELS
 
@@ -86,7 +87,7 @@ def _boosting(size: _Size, table: Table) -> Arm:
     most = min(300 + size.n_rows / 4, _LEAF_VALUES / size.n_outputs)
     rounds = int(max(min(size.fit_seconds / round_seconds, most), 16))
     rate = float(np.clip(35 / rounds, 0.03, 0.5))
-    usual = {"learning_rate": rate, "depth": 6, "symmetric": True, "n_bins": 8}
+    usual: Setting = {"learning_rate": rate, "depth": 6, "symmetric": True, "n_bins": 8}
     usual |= {"column_share": share, "penalty": 0.5, "preparation": forms[0]}
     return Arm(
         BoostedTrees(),
@@ -121,7 +122,7 @@ def _kernel_ridge(size: _Size) -> dict[str, Arm]:
     affordable = [rows for rows in range(250, 6001, 250) if seconds(rows) < size.fit_seconds]
     if not affordable:
         return {}
-    usual: dict[str, Any] = {"alpha": 0.03, "bandwidth": 0.5, "smooth": True, "whitening": 0}
+    usual: Setting = {"alpha": 0.03, "bandwidth": 0.5, "smooth": True, "whitening": 0}
     usual |= {"focus": 0.5, "preparation": "squashed"}
     space = {
         "alpha": loguniform(2e-3, 3),
@@ -146,8 +147,8 @@ def _perceptron(size: _Size) -> Arm:
     batch = 64 if size.fit_seconds < 0.3 or size.n_rows < 2000 else 128
     step_seconds = 7e-5 + n_weights * (2.3e-9 + 4.4e-11 * batch) + 9e-7 * batch
     steps = int(np.clip(size.fit_seconds / step_seconds, 50, 300 + 1.5 * size.n_rows))
-    usual = {"n_steps": steps, "width": 128, "learning_rate": 0.015, "dropout": 0.1, "sparsity": 0}
-    usual["preparation"] = "scaled"
+    usual: Setting = {"n_steps": steps, "width": 128, "learning_rate": 0.015, "dropout": 0.1}
+    usual |= {"sparsity": 0, "preparation": "scaled"}
     return Arm(
         Perceptron(batch_size=batch),
         {

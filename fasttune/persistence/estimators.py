@@ -27,7 +27,7 @@ CLASSES = {
     "layers": "fasttune.bandit.array_learners.Layers",
     "support vectors": "fasttune.bandit.array_learners.SupportVectors",
     "kernel experts": "fasttune.bandit.array_learners.KernelExperts",
-    "metric": "fasttune.bandit.array_learners.Metric",
+    "distance": "fasttune.bandit.array_learners.Distance",
     "flat trees": "fasttune.trees.flat.FlatTrees",
     "text svm": "fasttune.linear.classifiers.TextSVM",
     "text naive bayes": "fasttune.linear.classifiers.TextNaiveBayes",

@@ -109,7 +109,7 @@ def test_kernel_ridge_is_the_textbooks(smooth):
 
 
 def test_kernel_ridge_weighs_the_columns_that_matter():
-    scales = KernelRidge(random_state=0).fit(X, RINGS).arrays_.metric.scales
+    scales = KernelRidge(random_state=0).fit(X, RINGS).arrays_.distance.scales
     assert scales[:2].min() > 1.5 * scales[2:].max()
 
 

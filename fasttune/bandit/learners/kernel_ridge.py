@@ -9,7 +9,7 @@ from scipy.cluster.vq import kmeans2
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils.extmath import randomized_svd
 
-from fasttune.bandit.array_learners import KernelExperts, Metric, distance_factors, lifted, matern
+from fasttune.bandit.array_learners import KernelExperts, Distance, distance_factors, lifted, matern
 from fasttune.bandit.learners.base import ScoringLearner
 
 _DIRECTIONS = 64  # Only the widest are shrunk.
@@ -59,18 +59,20 @@ class KernelRidge(ScoringLearner):
         # Margins run from -1 to 1, and the log-odds of a label or of two classes are twice that.
         targets = (2 * targets - 1) * (1 if self.compete_ else 2)
         start = targets.mean(axis=0)
-        metric = self._learn_metric(X[:_SAMPLE], targets[:_SAMPLE] - start, rng)
-        vectors = metric.apply(X)
+        distance = self._learn_distance(X[:_SAMPLE], targets[:_SAMPLE] - start, rng)
+        vectors = distance.apply(X)
         centres, members = self._cluster(vectors, rng)
         weights = [
             _solve(vectors[rows], targets[rows] - start, self.smooth, self.alpha)
             for rows in members
         ]
         return KernelExperts(
-            metric, vectors, centres, members, np.array(weights), start, self.smooth
+            distance, vectors, centres, members, np.array(weights), start, self.smooth
         )
 
-    def _learn_metric(self, X: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Metric:
+    def _learn_distance(
+        self, X: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    ) -> Distance:
         mean, n_columns = X.mean(axis=0), X.shape[1]
         directions = shrunk = np.zeros((0, n_columns), np.float32)
         if self.whitening:
@@ -80,14 +82,14 @@ class KernelRidge(ScoringLearner):
             )
             widths = lengths**2 / (np.vdot(centred, centred) / n_columns + 1e-12)
             shrunk = (1 - (1 + self.whitening * widths[:, None]) ** -0.5) * directions
-        metric = Metric(mean, directions.T.copy(), shrunk, np.ones(n_columns, np.float32))
+        distance = Distance(mean, directions.T.copy(), shrunk, np.ones(n_columns, np.float32))
         if targets.shape[1] > _MIXTURES:
             targets = targets @ rng.standard_normal((targets.shape[1], _MIXTURES), np.float32)
-        whitened, weights = metric.apply(X), metric.scales
+        whitened, weights = distance.apply(X), distance.scales
         for _ in range(2 if self.focus else 0):
             slopes = _squared_slopes(whitened * _scaled(whitened, weights, 2), targets) * weights**2
             weights = ((slopes + 1e-12) / (slopes.mean() + 1e-12)) ** (self.focus / 2)
-        return replace(metric, scales=_scaled(whitened, weights, self.bandwidth))
+        return replace(distance, scales=_scaled(whitened, weights, self.bandwidth))
 
     def _cluster(self, vectors: np.ndarray, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         """Each expert's centre, and its rows: those to which no other centre is much nearer."""

@@ -112,8 +112,8 @@ def _add_up(
         for copy in range(_COPIES):
             row = np.uint64(_COPIES * first + copy)
             _add_row(sums, copy * size + first_bins[codes[row]] + places[row], sketch, row)
-    for row in range(np.uint64(n_in_turns), np.uint64(len(codes))):
-        _add_row(sums, first_bins[codes[row]] + places[row], sketch, row)
+    for rest in range(np.uint64(n_in_turns), np.uint64(len(codes))):
+        _add_row(sums, first_bins[codes[rest]] + places[rest], sketch, rest)
     for place in range((n_copies - 1) * size - 1, -1, -1):
         _add_row(sums, place, sums, place + size)
     for place in range(size - n_nodes):

@@ -52,7 +52,7 @@ RECORDED = {
 }
 # The talk has neither of these experiments, so its profile is the paper's.
 LIVE = dict.fromkeys(PROFILES, Protocol(TALK_DATASETS, 3, 8)) | {"quick": Protocol(_QUICK, 2, 2)}
-TIMED = dict.fromkeys(PROFILES, Protocol(TALK_DATASETS, 3, 60)) | {"quick": Protocol(_QUICK, 1, 10)}
+TIMED = dict.fromkeys(PROFILES, Protocol(TALK_DATASETS, 1, 60)) | {"quick": Protocol(_QUICK, 1, 10)}
 
 
 def choose(
@@ -97,7 +97,6 @@ class Experiment:
     variants: Sequence[Case] = ({},)
     method: str = ""  # its name in tables, where its variants are not the methods
     budget_divisor: int = 1
-    one_seed: bool = False
     budgets_a_case: int = 1  # about how many budgets it takes to measure one case
 
     def cases(self, protocol: Protocol, policy: OwnPolicy | None = None) -> list[Case]:
@@ -108,7 +107,7 @@ class Experiment:
         given = {name: value for name, value in own.items() if value is not None}
         return [
             {"dataset": dataset, "seed": seed, "budget": budget, **variant, **given}
-            for seed in range(1 if self.one_seed else protocol.seeds)
+            for seed in range(protocol.seeds)
             for dataset in protocol.datasets
             for variant in self.variants
         ]
@@ -143,7 +142,7 @@ def _tuner(tool: str) -> Experiment:
     study = Study(
         f"talk-{tool.lower()}.csv", run_tuner, partial(tiny_tuner, tool), TUNERS[tool][:1]
     )
-    return Experiment(study, [{"tool": tool}], tool, one_seed=True)
+    return Experiment(study, [{"tool": tool}], tool)
 
 
 _tiny_default, _tiny_six = partial(tiny_search, "default"), partial(tiny_search, SIX)
@@ -152,8 +151,8 @@ TWENTY = Experiment(Study("talk-twenty.csv.gz", play_twenty, tiny_twenty), budge
 STUDIES = {
     "ours-short": _ours("ours-short", ["default"], "ours, a tenth", budget_divisor=10),
     "ours": _ours("ours", ["default"], "ours"),
-    "ours-six": _ours("ours-six", [SIX], "ours, six learners", one_seed=True),
-    "ingredients": _ours("ingredients", list(WITHOUT), budget_divisor=10, one_seed=True),
+    "ours-six": _ours("ours-six", [SIX], "ours, six learners"),
+    "ingredients": _ours("ingredients", list(WITHOUT), budget_divisor=10),
     "flaml": Experiment(
         Study("talk-flaml.csv", run_flaml, tiny_flaml, ("flaml", "lightgbm", "xgboost")),
         method="FLAML",
