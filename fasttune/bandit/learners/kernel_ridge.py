@@ -9,7 +9,7 @@ from scipy.cluster.vq import kmeans2
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils.extmath import randomized_svd
 
-from fasttune.bandit.array_learners import KernelExperts, Distance, distance_factors, lifted, matern
+from fasttune.bandit.array_learners import Distance, KernelExperts, distance_factors, lifted, matern
 from fasttune.bandit.learners.base import ScoringLearner
 
 _DIRECTIONS = 64  # Only the widest are shrunk.
