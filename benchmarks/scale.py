@@ -19,8 +19,6 @@ import numpy as np
 import pandas as pd
 from timing import describe_machine, report
 
-from fasttune.tables.tokens import count_terms
-
 
 def spliced(corpus, n_rows):
     rng, corpus = np.random.default_rng(0), corpus.sort_values("label", ignore_index=True)
@@ -31,12 +29,6 @@ def spliced(corpus, n_rows):
     halves = ((words[i], words[j]) for i, j in zip(first, second, strict=True))
     texts = [" ".join(a[: len(a) // 2] + b[len(b) // 2 :]) for a, b in halves]
     return pd.DataFrame({"text": texts, "label": labels})
-
-
-def related_pairs(texts):
-    """An estimate, from 300 of the texts."""
-    counts = count_terms(texts.tolist())[0].astype(bool)
-    return (counts @ counts[:300].T).nnz / 300 * len(texts)
 
 
 def start(data):
@@ -82,9 +74,8 @@ if __name__ == "__main__":
         for n_rows in given.rows:
             table = spliced(pd.read_csv(given.corpus, keep_default_na=False), n_rows)
             table.to_csv(data, index=False)
-            pairs = related_pairs(table["text"])
             seconds, megabytes = seconds_and_megabytes(data)
-            detail = f"{seconds:,.0f} s, {1e9 * seconds / pairs:.2f} ns for each related pair"
+            detail = f"{seconds:,.0f} s"
             report(f"peak MB, {n_rows:,} texts", detail, megabytes, 4000, lower_is_better=True)
         for after in given.stop_after:
             waited = seconds_to_stop(data, after)

@@ -283,7 +283,7 @@ def functions():
 
 
 def python(*arguments):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.resolve())}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     options = {"env": environment, "check": True, "capture_output": True}
     return partial(subprocess.run, [sys.executable, *arguments], **options)
 
