@@ -136,6 +136,8 @@ def select(
 def _search_seconds(budget: float, spent: float, has_texts: bool) -> float:
     """The budget, less what the whole command needs in order to end within half as much again."""
     left = (_WHOLE - _IMPORTANCE) * budget - _START_AND_REPORT - spent
+    if left < 0:  # The limit is out of reach, and a short search would lose to a slow baseline.
+        return budget
     left /= 1 + (_REFIT_OF_TEXTS if has_texts else _REFIT)
     return min(max(left, budget / 2, _SHORTEST_SEARCH), budget)
 

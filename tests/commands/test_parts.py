@@ -157,5 +157,6 @@ def test_the_forest_baseline_is_scikit_learns(kind):
 def test_the_search_makes_room_for_the_rest_of_select():
     assert _search_seconds(120, 1, has_texts=False) == 120
     assert 15 < _search_seconds(30, 8, True) < _search_seconds(30, 8, False) < (45 - 8) / 1.4
-    assert _search_seconds(30, 100, False) == 15
-    assert _search_seconds(2, 100, False) == 2
+    assert _search_seconds(30, 30, False) == 15
+    assert _search_seconds(30, 100, False) == 30
+    assert _search_seconds(2, 0, False) == 2
