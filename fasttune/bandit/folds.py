@@ -109,20 +109,21 @@ def _split(
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y, groups))
     if cv is None:
-        splits = splits[: ceil(_rows_to_validate(strata(y), seconds) / len(splits[0][1]))]
+        splits = splits[: folds_to_validate(y, splits, seconds)]
     every = np.arange(len(y))
     if not splits or not all(len(every[part]) for split in splits for part in split):
         raise ValueError("cv gave no splits, or a split with no rows on one side.")
     return [(every[train], every[valid]) for train, valid in splits]
 
 
-def _rows_to_validate(y: np.ndarray, seconds: float) -> float:
+def folds_to_validate(y: np.ndarray, splits: Sequence[Split], seconds: float) -> int:
     """Past so many, more trials are worth more than more folds.
 
     A rare class calls for more, or a long search would be choosing on a handful of its rows.
     """
-    to_see_the_rarest = _RARE_ROWS * len(y) / np.unique(y, return_counts=True)[1].min()
-    return max(600 * seconds**0.5, min(to_see_the_rarest, 600 * seconds))
+    to_see_the_rarest = _RARE_ROWS * len(y) / np.unique(strata(y), return_counts=True)[1].min()
+    n_rows = max(600 * seconds**0.5, min(to_see_the_rarest, 600 * seconds))
+    return ceil(n_rows / len(splits[0][1]))
 
 
 def sample_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:

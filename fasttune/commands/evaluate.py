@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
 
 from fasttune.commands.assessment import HeldOut, check_scoring_name
 from fasttune.commands.baselines import MAJORITY, majority
-from fasttune.commands.examples import Data, Examples, Source, load_examples
-from fasttune.commands.model import Classifier, TrainingTask, row_hashes
+from fasttune.commands.examples import Data, Source, load_examples
+from fasttune.commands.model import Classifier, row_hashes
 from fasttune.commands.paths import paths_in
 from fasttune.commands.result import Result
 from fasttune.commands.splits import number_units
@@ -56,7 +58,8 @@ def evaluate(
         "Reading", load_examples, source, model.reads_texts, columns, classes, model.is_multilabel
     )
     is_known = np.zeros(examples.n_own, bool)
-    is_known[_training_rows(examples, task)] = True
+    if task:
+        is_known = _training_rows(row_hashes(examples)[: examples.n_own], task["row_hashes"])
     rows = np.flatnonzero(is_known if is_known.all() else ~is_known)
     held_out = HeldOut(examples, rows, number_units(examples), scoring)
     held_out.note(examples.notes)
@@ -73,16 +76,24 @@ def evaluate(
     report = held_out.report(model.estimator)
     if is_known.all():
         report.warning = (
-            "These are the rows that the model learnt from, so the score flatters it. "
+            "These are rows that the model learnt from, so the score flatters it. "
             "Quote the held-out score of its training, or evaluate it on new rows."
         )
     return Result(model.estimator, report, paths_in(data))
 
 
-def _training_rows(examples: Examples, task: TrainingTask | None) -> slice:
-    """Where the training rows stand, if they do so in one block, as in a file that has grown."""
-    if task:
-        totals, size = np.cumulative_sum(row_hashes(examples), include_initial=True), task["rows"]
-        for start in np.flatnonzero(totals[size:] - totals[:-size] == task["checksum"]):
-            return slice(start, start + size)
-    return slice(0)
+def _training_rows(hashes: np.ndarray, learnt: np.ndarray) -> np.ndarray:
+    """Which rows the model has learnt from. A new row may equal one of those by chance."""
+    is_known, size = np.zeros(len(hashes), bool), len(learnt)
+    totals = np.cumulative_sum(hashes, include_initial=True)
+    for start in np.flatnonzero(totals[size:] - totals[:-size] == learnt.sum()):
+        is_known[start : start + size] = True  # They stand in one block, as in a file that grew.
+        return is_known
+    # A new row repeats a training row about as often as one of those repeats another.
+    counts = pd.Series(learnt).value_counts()
+    repeats = counts[counts > 1].sum()
+    chance = min((repeats + 3 * repeats**0.5 + 1) / size, 1)
+    nth_copy = pd.Series(hashes).groupby(hashes).cumcount().to_numpy()
+    is_equal = nth_copy < counts.reindex(hashes, fill_value=0).to_numpy()
+    is_chance = not is_equal.any() or bdtrc(is_equal.sum() - 1, len(hashes), chance) > 1e-3
+    return is_known if is_chance else is_equal

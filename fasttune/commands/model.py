@@ -28,8 +28,7 @@ class TrainingTask(TypedDict):
     label: str  # the column
     class_names: list[str]  # `classes_` as the data spelt them
     scoring: str
-    rows: int
-    checksum: int  # of those rows together, so that `evaluate` can recognise them
+    row_hashes: np.ndarray  # so that `evaluate` can recognise the training rows
     label_separator: NotRequired[str | None]  # Without one, sets of labels are lists.
 
 
@@ -112,4 +111,4 @@ def row_hashes(examples: Examples) -> np.ndarray:
     else:
         labels = pd.Series(examples.class_names).take(examples.labels).reset_index(drop=True)
     both = pd.concat([labels, frame], axis=1, ignore_index=True)
-    return pd.util.hash_pandas_object(both, index=False).to_numpy() >> np.uint64(32)
+    return pd.util.hash_pandas_object(both, index=False).to_numpy()

@@ -14,6 +14,7 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from fasttune.bandit.budget import Clock
+from fasttune.bandit.folds import folds_to_validate
 from fasttune.bandit.search import BanditSearchCV
 from fasttune.bandit.text_budget import affordable_folds
 from fasttune.commands.baselines import MAJORITY, baseline_arm, in_sentence
@@ -91,9 +92,8 @@ def select(
     )
     # Where no rows are tied together, the search's own folds let it score forests out of bag.
     cv = plan.folds if plan.is_tied or folds != 5 else None
-    if cv and folds == 5 and examples.texts and examples.columns.is_text:
-        texts = [examples.texts[row] for row in plan.train]
-        cv = cv[-affordable_folds(texts, len(examples.classes), seconds) :]
+    if cv and folds == 5:
+        cv = _affordable(cv, training, seconds)
     shared: dict[str, Any] = {"scoring": scoring, "n_jobs": n_jobs, "random_state": seed}
     model = search = BanditSearchCV(seconds, cv=cv, encoder=fetched, **shared)
     notes = _fit(search, training)
@@ -140,6 +140,17 @@ def _search_seconds(budget: float, spent: float, has_texts: bool) -> float:
         return budget
     left /= 1 + (_REFIT_OF_TEXTS if has_texts else _REFIT)
     return min(max(left, budget / 2, _SHORTEST_SEARCH), budget)
+
+
+def _affordable(folds: list[Split], training: TrainingRun, seconds: float) -> list[Split]:
+    """As many of the folds as the search would use of its own."""
+    examples, train = training.examples, training.plan.train
+    if not (examples.texts and examples.columns.is_text):
+        return folds[: folds_to_validate(examples.labels[train], folds, seconds)]
+    texts = [examples.texts[row] for row in train]
+    n_folds = affordable_folds(texts, len(examples.classes), seconds)
+    # Of folds by time, the first are the latest, and have the most rows to learn from.
+    return folds[-n_folds:] if examples.times is None else folds[:n_folds]
 
 
 def _encode(encoder: SentenceEncoder, texts: list[str] | None, n_jobs: int | None) -> None:

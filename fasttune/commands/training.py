@@ -154,8 +154,7 @@ class TrainingRun:
             label=examples.label_column,
             class_names=[examples.class_names[number] for number in own],
             scoring=self.held_out.scoring,
-            rows=examples.n_own,
-            checksum=int(row_hashes(examples)[: examples.n_own].sum()),
+            row_hashes=row_hashes(examples)[: examples.n_own],
         )
         if examples.is_multilabel:
             model.task_["label_separator"] = examples.source.label_separator

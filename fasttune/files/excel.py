@@ -3,7 +3,6 @@
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -19,6 +18,7 @@ from python_calamine import (
 
 from fasttune.files.formulas import uncomputed_formulas
 from fasttune.files.header import Header, Row, find_header
+from fasttune.files.merges import Merge, merged_rows
 from fasttune.files.opening import ReadOptions, check_archive, in_batches, open_archive
 from fasttune.files.sheets import frame_of_rows, is_data, sheet_batches
 from fasttune.options import option
@@ -42,7 +42,8 @@ def excel_batches(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
                 "a sheet is past the limit of 100 million cells; delete any far-off ones"
             ) from None
         raise ValueError(f"the workbook is cut off, damaged or locked ({error})") from None
-    header = find_header(_rows(sheet, {}), options)
+    merges = merged_rows(sheet, archive)
+    header = find_header(_rows(sheet, merges, {}), options)
     if others:
         header.notes.append(
             f"Read the sheet {quoted(sheet.name)}, and not {listing(others)}; "
@@ -51,7 +52,7 @@ def excel_batches(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
     if archive:
         _report_formulas(uncomputed_formulas(archive, sheet.name), sheet, header, options)
     remarks: dict[str, str] = {}
-    body = islice(_rows(sheet, remarks, header.first_row), header.first_row - 1, None)
+    body = islice(_rows(sheet, merges, remarks, header.first_row), header.first_row - 1, None)
     rows = (row for row in body if options.predicting or is_data(row[1], header))
     blocks = (frame_of_rows(batch, header.names) for batch in in_batches(rows, options.size))
     for cells in sheet_batches(blocks, header, options):
@@ -116,13 +117,14 @@ def _left(sheet: CalamineSheet) -> int:
     return sheet.start[1] if sheet.start else 0
 
 
-def _rows(sheet: CalamineSheet, remarks: dict[str, str], first_row: int = 1) -> Iterator[Row]:
+def _rows(
+    sheet: CalamineSheet, merges: list[Merge], remarks: dict[str, str], first_row: int = 1
+) -> Iterator[Row]:
     """The cells as they show. `remarks` gets a sentence for each kind that is read otherwise."""
     starting = defaultdict[int, list[tuple[int, int]]](list)
-    with suppress(MergedCellsNotSupported):
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-            if bottom > top and 0 <= left - _left(sheet) < sheet.width:
-                starting[top + 1].append((left - _left(sheet), bottom + 1))
+    for top, bottom, left in merges:
+        if 0 <= left - _left(sheet) < sheet.width:
+            starting[top + 1].append((left - _left(sheet), bottom + 1))
     merged: dict[int, tuple[Any, int]] = {}  # by column: the value, and the last row that has it
     for number, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1):
         cells = [_whole(cell) if type(cell) is float else cell for cell in row]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from fasttune.options import option
 from fasttune.tables import parsing
 from fasttune.tables.cells import Cells
-from fasttune.tables.dates import date_order, parse_dates
+from fasttune.tables.dates import date_order, parse_dates, parse_months
 from fasttune.tables.names import TEXT_NAMES, filled_sample, is_prose, mean_words, name_key
 from fasttune.tables.numbers import EITHER_MARK, common_unit, marks_shown, parse_numbers
 from fasttune.wording import quoted
@@ -173,7 +173,9 @@ def infer_column(column: pd.Series, cells: Cells) -> Column:
 def sortable_times(column: pd.Series, cells: Cells) -> np.ndarray:
     """A number for each row that grows with its date or number. Rows with neither come first."""
     parsed = parse_numbers(column) if column.dtype.kind != "M" else None
-    if parsed is None or parsed.unreadable.mean() > 0.5:
+    if parsed is not None and (months := parse_months(column)):
+        parsed = months
+    elif parsed is None or parsed.unreadable.mean() > 0.5:
         parsed = parse_dates(column, bool(date_order(column)))
     name, blank = quoted(column.name), pd.isna(parsed.values)
     if parsed.unreadable.any() or blank.all():

@@ -33,6 +33,12 @@ _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?|-(\d
 _YEAR_LAST = re.compile(
     r"(\d\d?)([-/]|\.(?=\d\d?\.\d{4})|(?<=\d\d)\.(?=\d\d\.))(\d\d?)\2(\d{4}|\d\d)"
 )
+_MONTH = r"(?P<month>0?[1-9]|1[0-2])"
+# As a number, 1.2020 has lost its last zero.
+_MONTHS_AS_NUMBERS = (
+    re.compile(rf"{_MONTH}[./](?P<year>2|(?:19|20)\d{{0,2}})"),
+    re.compile(rf"(?P<year>(?:19|20)\d\d)[./]{_MONTH}"),
+)
 _LONGEST = 80
 _EPOCH = datetime.date(1970, 1, 1)
 
@@ -47,6 +53,27 @@ def parse_dates(column: pd.Series, day_first: bool) -> Parsed:
     codes, texts = distinct(column)
     moments = [_microseconds(text, day_first) for text in texts]
     return spread(np.array(moments, "datetime64[us]"), codes, texts)
+
+
+def parse_months(column: pd.Series) -> Parsed | None:
+    """If every cell is a month that passes for a number, such as 03.2024, 3/2024 or 2024.3."""
+    codes, texts = distinct(column)
+    filled = [text.strip() for text in texts if text.strip()]
+    pattern = next((one for one in _MONTHS_AS_NUMBERS if all(map(one.fullmatch, filled))), None)
+    if pattern is None or not any(re.search(r"\d{4}", text) for text in filled):
+        return None
+    found = [pattern.fullmatch(text.strip()) for text in texts]
+    shown = {match["month"] for match in found if match}
+    if pattern is _MONTHS_AS_NUMBERS[1] and "1" in shown and "10" not in shown:
+        if any(month.startswith("0") for month in shown):
+            return None  # 2024.1 is October, and they sort as numbers.
+        if {"9", "11"} <= shown:
+            raise ValueError(
+                f"{quoted(column.name)} has one number for January and October; "
+                "write months as 2024-01"
+            )
+    months = [match and f"{match['year']:0<4}-{match['month']:0>2}" for match in found]
+    return spread(np.array(months, "datetime64[us]"), codes, texts)
 
 
 def date_order(column: pd.Series) -> bool | None:

@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier
 import fasttune
 from fasttune.bandit.arm import Arm
 from fasttune.commands import select
+from fasttune.commands.evaluate import _training_rows
 
 GRID = {"k1": 1.2, "b": 0.75, "n_neighbors": [1, 5], "focus": 0, "variant": "bm25"}
 GRID |= {"analyzer": "word", "ngram_range": (1, 1)}
@@ -210,6 +211,29 @@ def test_evaluate_counts_a_new_class_and_knows_the_training_rows(tuned, table):
     grown = fasttune.evaluate(tuned, pd.concat([table, later]), scoring="accuracy").summary()
     assert (grown["test_rows"], grown["test_score"]) == (30, 0.9)
     assert "flatters" in fasttune.evaluate(tuned, table).report.warning
+    assert "flatters" in fasttune.evaluate(tuned, table[::3]).report.warning
+
+
+def test_training_rows_are_told_from_rows_that_equal_them_by_chance():
+    rng = np.random.default_rng(0)
+    learnt, new = rng.integers(2**63, size=(2, 400), dtype=np.uint64)
+    mixed = rng.permutation(np.append(learnt[:20], new))
+    np.testing.assert_array_equal(_training_rows(mixed, learnt), np.isin(mixed, learnt))
+    for n_kinds in 10, 400, 5000:
+        kinds = rng.integers(2**63, size=n_kinds, dtype=np.uint64)
+        learnt, new = rng.choice(kinds, (2, 400))
+        assert not _training_rows(new, learnt).any()
+        assert _training_rows(np.append(new, learnt), learnt).tolist() == [0] * 400 + [1] * 400
+
+
+@pytest.mark.parametrize("as_texts", [True, False])
+def test_a_short_search_by_time_validates_on_the_latest_rows(as_texts, monkeypatch):
+    monkeypatch.setattr(select, "affordable_folds", lambda *_: 1)
+    monkeypatch.setattr(select, "folds_to_validate", lambda *_: 1)
+    table = plain_tickets(120)[["body", "team"]].assign(day=np.arange(120))
+    table["body"] = table["body"] if as_texts else np.random.default_rng(0).random(120)
+    model = fasttune.select(table, label="team", time="day", budget=1).model
+    assert model.cv[0][1].min() > 70 and len(model.cv) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Workbooks are read as they show."""
 
+import zipfile
+
 import openpyxl
 import pytest
 import xlsxwriter
@@ -39,6 +41,35 @@ def test_a_merged_cell_counts_for_each_of_its_rows(sheet, reread):
     sheet.merge_cells("B1:D1")
     sheet.merge_cells("D3:D4")
     table = reread()
+    assert lines(table) == ROWS and "merged" in table.notes[-1]
+
+
+def test_a_merged_cell_of_an_ods_file_does_too(tmp_path):
+    def cell(value, more=""):
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        text = f"<text:p>{value}</text:p>"
+        return f'<table:table-cell office:value-type="{kind}" {more}>{text}</table:table-cell>'
+
+    rows = [[*map(cell, row)] for row in ROWS]
+    rows[1][2] = cell("a", 'table:number-rows-spanned="2"')
+    rows[2][2] = "<table:covered-table-cell/>"
+    indent = '<table:table-cell table:number-columns-repeated="2"/>'
+    body = f'<table:table-row table:number-rows-repeated="3">{indent}</table:table-row>'
+    body += "".join(f"<table:table-row>{indent}{''.join(row)}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Sheet">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    table = read_table(tmp_path / "t.ods")
     assert lines(table) == ROWS and "merged" in table.notes[-1]
 
 

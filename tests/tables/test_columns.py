@@ -6,6 +6,7 @@ import pytest
 
 from fasttune.files.reading import read_batches, read_table
 from fasttune.tables.cells import Cells
+from fasttune.tables.column_types import sortable_times
 from fasttune.tables.columns import Columns
 
 RANDOM = np.random.default_rng(0)
@@ -244,3 +245,24 @@ def test_any_cells_are_typed_and_read(seed):
     for training in (clean, odd):
         table = Columns.infer(training).read(odd)
         assert len(table) == 150 and not any("\\u" in note or "\n" in note for note in odd.notes)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["11.2023", "12.2023", "01.2024", "02.2024"],
+        ["9/2019", "12/2019", "1/2020", "10/2020"],
+        [9.2019, 12.2019, 1.202, 10.202],
+        ["2023.1", "2023.9", "2023.10", "2023.11"],
+        [2023.01, 2023.09, 2023.1, 2023.11],
+        [2023.25, 2023.5, 2023.75, 2024.0],
+        [1.2, 1.2019, 1.25, 2.19],
+    ],
+)
+def test_months_that_pass_for_numbers_are_put_in_the_order_of_time(times):
+    assert sortable_times(pd.Series(times, name="month"), None).tolist() == [0, 1, 2, 3]
+
+
+def test_an_october_that_has_become_january_is_refused():
+    with pytest.raises(ValueError, match="January and October"):
+        sortable_times(pd.Series([2023.1, 2023.9, 2023.10, 2023.11], name="month"), None)
