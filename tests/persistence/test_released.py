@@ -21,12 +21,14 @@ SEARCHES = ["forest", "extra-trees", "boosting", "histogram", "svm", "logistic",
 # Each name starts with the version of scikit-learn that the model was saved with.
 with tarfile.open(SAMPLES / "format-1-learners.tar.xz") as packed:
     LEARNERS = json.load(packed.extractfile("format-1-learners/expected.json"))
+with tarfile.open(SAMPLES / "format-2.tar.xz") as packed:
+    FORMAT_2 = json.load(packed.extractfile("format-2/expected.json"))
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    for name in "format-1", "format-1-learners":
+    for name in "format-1", "format-1-learners", "format-2":
         with tarfile.open(SAMPLES / f"{name}.tar.xz") as archive:
             archive.extractall(folder)
     return folder / "format-1"
@@ -52,6 +54,16 @@ def test_the_command_gives_the_same_classes_and_confidence(folder, name):
     assert found["prediction"].tolist() == expected[name].tolist()
     confidence = found["confidence"].astype(float)
     np.testing.assert_allclose(confidence, expected[f"{name} confidence"], atol=1.5e-4)
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_a_model_of_format_2_answers_the_same(folder, name):
+    model = load_model(folder.with_name("format-2") / f"{name}.fasttune")
+    rows = pd.read_csv(folder / "new.csv")[FORMAT_2[name]["columns"]].head(20)
+    answers = FORMAT_2[name]["answers"]
+    assert model.predict(rows).tolist() == answers["predict"]
+    # Kernel ridge works in float32, whose last bits differ between processors.
+    np.testing.assert_allclose(model.predict_proba(rows), answers["predict_proba"], atol=1e-3)
 
 
 def learners_input(path, form):
