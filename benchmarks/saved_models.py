@@ -1,7 +1,6 @@
 """A saved blend against FLAML's saved model: loading, and predicting one row and all rows.
 
 Both search for the same time. `--models FOLDER` keeps what they found, for the next run.
-`--single` instead saves and loads single learners beside joblib.
 """
 
 import argparse
@@ -15,12 +14,11 @@ from pathlib import Path
 import joblib
 import numpy as np
 from flaml import AutoML
-from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 from timing import best_times, describe_machine, report
-from wide_inputs import table, texts
+from wide_inputs import table
 
-from fasttune import BanditSearchCV, BM25KNNClassifier, load_model, save_model
+from fasttune import BanditSearchCV, load_model, save_model
 
 # FLAML's own list, without "lrl1", which crashes on scikit-learn 1.10.
 PEER_LEARNERS = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd"]
@@ -76,35 +74,14 @@ def measure(folder, n_rows, seconds):
     compare(f"A new process loads and predicts {n_rows:,}", *processes)
 
 
-def single_learners(folder, n_rows):
-    X, y = table(min(n_rows, 5000))
-    fitted = {
-        f"BM25-kNN, {n_rows:,} texts": BM25KNNClassifier().fit(*texts(n_rows)),
-        f"100 trees, {len(y):,} rows": RandomForestClassifier(random_state=0).fit(X, y),
-    }
-    ours, theirs = folder / "single.fasttune", folder / "single.joblib"
-    for name, model in fitted.items():
-        for verb, *calls in (
-            ("Save", partial(save_model, model, ours), partial(joblib.dump, model, theirs)),
-            ("Load", partial(load_model, ours), partial(joblib.load, theirs)),
-        ):
-            calls[0]()
-            mine, peer = best_times(*calls, seconds=0.3)
-            report(f"{verb} {name}", f"joblib {peer:.3g} s ÷ {mine:.3g} s", peer / mine)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[1000, 20_000])
     parser.add_argument("--seconds", type=int, default=6, help="of each search")
     parser.add_argument("--models", type=Path)
-    parser.add_argument("--single", action="store_true")
     options = parser.parse_args()
     describe_machine("numba", "scikit-learn", "flaml", "lightgbm", "xgboost")
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         (folder := options.models or Path(scratch)).mkdir(exist_ok=True)
         for n_rows in options.rows:
-            if options.single:
-                single_learners(folder, n_rows)
-            else:
-                measure(folder, n_rows, options.seconds)
+            measure(folder, n_rows, options.seconds)

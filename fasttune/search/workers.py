@@ -39,9 +39,10 @@ class Workers:
 
     def __init__(self, n_jobs: int | None, pre_dispatch: int | str) -> None:
         self.n_jobs, self.pre_dispatch = n_jobs, pre_dispatch
-        self.size = int(effective_n_jobs(n_jobs))
         self._backend, self._config = get_active_backend("threads")[0], get_config()
         self._client = getattr(self._backend, "client", None)
+        # A size of 1 means this thread, which a cluster of one thread is not.
+        self.size = max(int(effective_n_jobs(n_jobs)), 2 if self._client else 1)
         self.has_threads = isinstance(self._backend, ThreadingBackend)
 
     def on_backend(self, function: Any, items: Iterable[Any], *shared: Any) -> Iterator[Any]:

@@ -66,6 +66,13 @@ def test_a_cluster_gives_the_same_scores_and_gets_each_index_once(client, corpus
         assert (both[0] == both[1]).all()
 
 
+def test_a_cluster_of_one_thread_is_used(client, corpus):
+    client.retire_workers([min(client.nthreads())])
+    assert sum(client.nthreads().values()) == 1
+    scores(BM25KNNClassifier(), GRID, corpus, "dask")
+    assert client.cluster.scheduler.n_tasks > 10
+
+
 def test_a_worker_that_is_killed_midway_changes_nothing(client, corpus, monkeypatch):
     expected = scores(BM25KNNClassifier(), GRID, corpus, "threading")
     workers, add, added = list(client.run(os.getpid).values()), blocks.count_block, []
