@@ -17,6 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from fasttune.bandit.learners.complete_trees import CompleteTrees
 from fasttune.trees.flat import FlatTrees, LinkedTree
 
 _BLOCK_CELLS = 2**16  # of the kernel matrix, so that it stays in the processor's cache
@@ -160,6 +161,9 @@ def narrowest_duels(duels: np.ndarray, n_classes: int) -> np.ndarray:
     return narrowest.T
 
 
+type Arrays = Layers | SupportVectors | KernelExperts | FlatTrees | CompleteTrees
+
+
 @dataclass
 class ArrayLearner:
     """What is kept of one of scikit-learn's learners: enough to predict, and to fit it again."""
@@ -167,7 +171,7 @@ class ArrayLearner:
     name: str
     settings: dict[str, Any]  # those that differ from the defaults
     classes_: np.ndarray
-    arrays: Layers | SupportVectors | KernelExperts | FlatTrees
+    arrays: Arrays
 
     @property
     def is_forest(self) -> bool:
@@ -264,7 +268,7 @@ def _histogram_boosting(boosting: Any) -> FlatTrees:
 
 class _Family(NamedTuple):
     module: str
-    extract: Callable[[Any], Layers | SupportVectors | KernelExperts | FlatTrees | None]
+    extract: Callable[[Any], Arrays | None]
     parameters: str | None  # Those that only steer the fit, or all. Any other must be its default.
 
 

@@ -28,6 +28,7 @@ CLASSES = {
     "support vectors": "fasttune.bandit.array_learners.SupportVectors",
     "kernel experts": "fasttune.bandit.array_learners.KernelExperts",
     "distance": "fasttune.bandit.array_learners.Distance",
+    "complete trees": "fasttune.bandit.learners.complete_trees.CompleteTrees",
     "flat trees": "fasttune.trees.flat.FlatTrees",
     "text svm": "fasttune.linear.classifiers.TextSVM",
     "text naive bayes": "fasttune.linear.classifiers.TextNaiveBayes",

@@ -153,6 +153,24 @@ def test_a_tree_that_leads_outside_its_arrays_is_an_error(field, change):
         replace(trees, **{field: change(getattr(trees, field))}).sums(NUMBERS)
 
 
+@pytest.mark.parametrize(
+    ("field", "change"),
+    [
+        ("columns", lambda columns: -columns.astype(int)),
+        ("columns", lambda columns: columns + 6),
+        ("thresholds", lambda thresholds: thresholds[1:]),
+        ("values", lambda values: values[:, :, :32]),
+        ("values", lambda values: values[:, :, :63]),
+        ("values", lambda values: values[:, :1]),
+        ("start", lambda start: start[:2]),
+    ],
+)
+def test_a_complete_tree_that_leads_outside_its_arrays_is_an_error(field, change):
+    trees = small("boosting").fit(NUMBERS, CLASSES).arrays_
+    with pytest.raises(ValueError, match=r"out of range|columns"):
+        replace(trees, **{field: change(getattr(trees, field))}).sums(NUMBERS)
+
+
 def test_a_saved_blend_needs_no_learner_of_scikit_learn_but_to_refit(tmp_path):
     preparation = Preparation.learn("unit", TABLE, CLASSES)
     X = preparation.apply(TABLE)

@@ -1,15 +1,15 @@
 """Gradient boosting of many quick, randomised trees, each of which scores every class."""
 
-from dataclasses import replace
+from itertools import pairwise
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from fasttune.bandit.learners.base import ScoringLearner
+from fasttune.bandit.learners.complete_trees import CompleteTrees
 from fasttune.bandit.learners.levels import LAST_CODE, Limits, fill_leaves, grow_levels
 from fasttune.sweeps.protocol import Predictor, Setting, register_sweep
-from fasttune.trees.flat import FlatTrees
 
 
 class BoostedTrees(ScoringLearner):
@@ -45,7 +45,7 @@ class BoostedTrees(ScoringLearner):
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.proba_of(self.arrays_.sums(X))
 
-    def _learn(self, X: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> FlatTrees:
+    def _learn(self, X: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> CompleteTrees:
         if not (1 <= self.depth <= 16 and self.n_bins in 2 ** np.arange(1, 9)):
             raise ValueError("depth must be from 1 to 16, and n_bins a power of two up to 256.")
         codes, thresholds = map(np.array, zip(*map(_coded, X.T), strict=True))
@@ -55,7 +55,7 @@ class BoostedTrees(ScoringLearner):
         scores = start.astype(np.float32)[:, None].repeat(len(X), axis=1)
         columns = np.zeros((self.n_rounds, n_leaves), np.uint32)
         cuts = np.zeros((self.n_rounds, n_leaves), np.uint8)
-        values = np.empty((self.n_rounds, n_leaves, len(start)))
+        values = np.empty((self.n_rounds, len(start), n_leaves))
         bin_bits = 9 - int(self.n_bins).bit_length()
         limits = Limits(bin_bits, np.float32(self.penalty), bool(self.symmetric))
         step = float(self.penalty), float(self.learning_rate)
@@ -67,7 +67,9 @@ class BoostedTrees(ScoringLearner):
             sketch = _sketch(slopes, curvatures, rng)
             places = grow_levels(codes, sketch, *draws, limits, columns[tree], cuts[tree])
             fill_leaves(places, slopes, curvatures, *step, values[tree], scores)
-        return _flat_trees(columns[:, 1:], thresholds[columns, cuts][:, 1:], values, start)
+        nodes = 2 ** np.arange(self.depth) if self.symmetric else np.arange(1, n_leaves)
+        columns, cuts = columns.take(nodes, axis=1), cuts.take(nodes, axis=1)
+        return CompleteTrees(columns, thresholds[columns, cuts], values, start)
 
 
 @register_sweep(BoostedTrees, parameters=["n_rounds"], multilabel=True)
@@ -77,11 +79,9 @@ def sweep_rounds(booster: BoostedTrees, settings: list[Setting], X: Any, y: Any)
     trees = booster.set_params(n_rounds=max(rounds)).fit(X, y).arrays_
 
     def predictor(X: Any, method: str) -> list[np.ndarray]:
-        sums, done = {0: trees.start}, 0
-        for end in sorted(set(rounds)):
-            added = {"roots": trees.roots[done:end], "n_busy": trees.n_busy[done:end]}
-            sums[end] = sums[done] + replace(trees, start=0 * trees.start, **added).sums(X)
-            done = end
+        sums: dict[int, Any] = {0: 0}
+        for done, end in pairwise(sorted({0, *rounds})):
+            sums[end] = sums[done] + trees.between(done, end).sums(X)
         return [booster.proba_of(sums[end]) for end in rounds]
 
     return predictor
@@ -116,22 +116,3 @@ def _sketch(slopes: np.ndarray, curvatures: np.ndarray, rng: np.random.Generator
         sketch[:, lane] = slope
     sketch[:, 3] = curvatures.sum(axis=0) / min(n_outputs, 2)
     return sketch
-
-
-def _flat_trees(
-    columns: np.ndarray, thresholds: np.ndarray, values: np.ndarray, start: np.ndarray
-) -> FlatTrees:
-    n_trees, n_nodes = columns.shape
-    trees, nodes = np.arange(n_trees), np.arange(1, n_nodes + 1)[:, None]
-    children = 2 * nodes + [0, 1]
-    leaves = (trees[:, None, None] - 1) * (n_nodes + 1) + children
-    return FlatTrees(
-        roots=(1 + trees * n_nodes).astype(np.int32),
-        n_busy=np.full(n_trees, min(n_nodes, 63), np.uint16),
-        steps=np.where(children > n_nodes, -leaves, children - nodes).reshape(-1, 2).astype("i4"),
-        columns=columns.ravel(),
-        thresholds=thresholds.ravel(),
-        gap_goes_right=np.zeros(columns.size, bool),
-        values=values.reshape(-1, len(start)),
-        start=start,
-    )

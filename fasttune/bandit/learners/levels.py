@@ -160,8 +160,8 @@ def fill_leaves(
     values: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Put Newton's step in `values` (leaves, outputs), and add it to `scores` (outputs, rows)."""
-    sums = np.empty((2, len(values)), np.float32)
+    """Put Newton's step in `values` (outputs, leaves), and add it to `scores` (outputs, rows)."""
+    sums = np.empty((2, values.shape[1]), np.float32)
     steps, weights = sums[0], sums[1]
     for output in range(len(scores)):
         slope, curvature, score = slopes[output], curvatures[output], scores[output]
@@ -169,10 +169,10 @@ def fill_leaves(
         for row, place in enumerate(places):
             steps[place] += slope[row]
             weights[place] += curvature[row]
-        for leaf in range(len(values)):
+        for leaf in range(len(steps)):
             steps[leaf] = rate * min(
                 max(steps[leaf] / weights[leaf], -_LONGEST_STEP), _LONGEST_STEP
             )
-            values[leaf, output] = steps[leaf]
+            values[output, leaf] = steps[leaf]
         for row, place in enumerate(places):
             score[row] += steps[place]
