@@ -18,6 +18,7 @@ from pathlib import Path
 import pandas as pd
 from joblib import parallel_config
 from public_tables import SET_ASIDE, holdout, public_table
+from scipy.stats import quantile_test
 
 from fasttune.experiments import PROJECT, RESULTS
 from fasttune.experiments.store import Store, Study, read_rows
@@ -100,6 +101,11 @@ def report(tools):
     musts = pd.Series({name: both[2] for name, both in TARGETS.items()})
     print(f"\n{ratios.round(2).to_string()}\n")
     print(comparison.summary(ratios).assign(must=musts).to_string())
+    medians = {
+        name: [own.median(), *quantile_test(own).confidence_interval()]
+        for name, own in ratios.items()
+    }
+    print(f"\n{pd.DataFrame(medians, ['median', 'low', 'high']).T.round(3).to_string()}")
 
 
 if __name__ == "__main__":
