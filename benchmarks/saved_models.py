@@ -19,14 +19,13 @@ from timing import best_times, describe_machine, report
 from wide_inputs import table
 
 from fasttune import BanditSearchCV, load_model, save_model
+from fasttune.experiments.talk.peers import FLAML_LEARNERS
 
-# FLAML's own list, without "lrl1", which crashes on scikit-learn 1.10.
-PEER_LEARNERS = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd"]
 SCRIPT = "import pandas, {0}; {0}.{1}({2!r}).predict(pandas.read_csv({3!r}))"
 
 
 def fit(X, y, seconds, ours, theirs):
-    peer = AutoML(metric="accuracy", n_jobs=1, verbose=0, estimator_list=PEER_LEARNERS)
+    peer = AutoML(metric="accuracy", n_jobs=1, verbose=0, estimator_list=FLAML_LEARNERS)
     peer.fit(X, y, time_budget=seconds)
     theirs.write_bytes(pickle.dumps(peer))
     joblib.dump(peer, theirs.with_suffix(".joblib"))

@@ -50,6 +50,7 @@ from fasttune import (
     FastGridSearchCV,
     FastRandomizedSearchCV,
 )
+from fasttune.experiments.talk.peers import FLAML_LEARNERS
 from fasttune.report.page import render_page
 from fasttune.tables.tokens import count_terms
 
@@ -341,8 +342,7 @@ from sklearn.metrics import classification_report
 from sklearn.model_selection import train_test_split
 table = pd.read_csv("table.csv")
 X, X_test, y, y_test = train_test_split(table.drop(columns="label"), table["label"], test_size=0.2)
-# FLAML's own list, without "lrl1", which crashes on scikit-learn 1.10.
-learners = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd"]
+learners = {FLAML_LEARNERS}
 model = AutoML(metric="macro_f1", n_jobs=1, verbose=0, estimator_list=learners)
 model.fit(X, y, time_budget={BUDGET})
 print(classification_report(y_test, model.predict(X_test)))

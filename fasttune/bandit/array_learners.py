@@ -104,14 +104,14 @@ class KernelExperts:
     smooth: bool
 
     def sums(self, X: Any) -> np.ndarray:
-        X = self.distance.apply(X)
-        experts = _times(lifted(X), distance_factors(self.centres)).argmin(axis=1)
+        X = lifted(self.distance.apply(X))
+        experts = _times(X, distance_factors(self.centres)).argmin(axis=1)
         sums = np.empty((len(X), len(self.start)))
         size = max(_BLOCK_CELLS // self.members.shape[1], 64)
         for expert in np.unique(experts):
             rows = np.flatnonzero(experts == expert)
             for block in np.split(rows, range(size, len(rows), size)):
-                squares = _times(lifted(X[block]), self._factors[expert])
+                squares = _times(X[block], self._factors[expert])
                 sums[block] = _times(matern(squares, self.smooth), self._weights[expert])
         return sums + self.start
 

@@ -27,6 +27,6 @@ def choose_arms(
         arms = {name: as_arm(name, arm) for name, arm in given.items()}
     else:
         raise ValueError(f"arms must be None, 'talk' or a dict of arms, not {given!r}.")
-    if data.has_independent_rows and data.y.ndim == 1:
+    if data.allows_out_of_bag:
         return arms
     return {name: replace(arm, out_of_bag=False) for name, arm in arms.items()}

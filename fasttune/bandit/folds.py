@@ -37,6 +37,10 @@ class TrainingRows(NamedTuple):
     splits: list[Split]
     has_independent_rows: bool  # whether any row may validate a model fitted on any other
 
+    @property
+    def allows_out_of_bag(self) -> bool:
+        return self.has_independent_rows and self.y.ndim == 1
+
 
 class PreparedFold(NamedTuple):
     preparation: Preparation

@@ -64,8 +64,8 @@ def table_arms(data: TrainingRows, seconds: float) -> dict[str, Arm]:
     if n_rows**2 * (n_dense + table.wide.nnz / n_rows + 200) * n_labels < svm_room * seconds:
         arms["SVM"] = _svm(table, smooth)
     if is_long or is_wide:
-        is_one_fit = data.has_independent_rows and data.y.ndim == 1
-        forest_seconds = 0.8 * (trial_seconds if is_one_fit else size.fit_seconds) / n_labels
+        fit_seconds = trial_seconds if data.allows_out_of_bag else size.fit_seconds
+        forest_seconds = 0.8 * fit_seconds / n_labels
         forest_size = table, n_classes * min(n_labels, 2), forest_seconds
         arms["extra trees"] = _forest(ExtraTreesClassifier(bootstrap=True), *forest_size)
         arms["random forest"] = _forest(RandomForestClassifier(), *forest_size)

@@ -22,8 +22,9 @@ def merged_rows(sheet: CalamineSheet, archive: zipfile.ZipFile | None) -> list[M
     try:
         ranges = sheet.merged_cell_ranges
     except MergedCellsNotSupported:
-        is_ods = archive and "content.xml" in archive.namelist()
-        return list(_in_ods(archive.read("content.xml"), sheet.name)) if archive and is_ods else []
+        if archive and "content.xml" in archive.namelist():
+            return list(_in_ods(archive.read("content.xml"), sheet.name))
+        return []
     return [Merge(top, bottom, left) for (top, left), (bottom, _) in ranges if bottom > top]
 
 

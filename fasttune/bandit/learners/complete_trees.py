@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import gen_batches
 
+from fasttune.bandit.learners.base import dense
 from fasttune.compiling import allocating_kernel
 
 _BLOCK_ROWS = 512  # They stay in the processor's cache while all trees pass.
@@ -49,9 +49,9 @@ class CompleteTrees:
             raise ValueError(f"The trees need {self._width} columns, not {X.shape[1]}.")
         sums = np.empty((X.shape[0], len(self.start)))
         for rows in gen_batches(len(sums), _BLOCK_ROWS) if len(sums) else ():
-            block = X[rows].toarray() if sparse.issparse(X) else X[rows]
+            block = dense(X[rows])
             totals = self.start[:, None].repeat(len(block), axis=1)
-            by_column = np.ascontiguousarray(block.T, np.float32)
+            by_column = np.ascontiguousarray(block.T)
             _add_leaves(self.columns, self.thresholds, self.values, self._depth, by_column, totals)
             sums[rows] = totals.T
         return sums
