@@ -66,9 +66,10 @@ def training_rows(
     columns, table = Columns.learn(X)
     is_ours = cv is None and groups is None
     copies = _copies(table, columns) if is_ours else None
-    splits = _split(X, y, groups, copies, cv, seconds, seed)
-    if cv is None and table.texts and columns.is_text:
-        splits = splits[: affordable_folds(table.texts, len(classes), seconds)]
+    splits = _split(X, y, groups, copies, cv, seed)
+    if cv is None:
+        texts = table.texts if columns.is_text else None
+        splits = affordable_splits(splits, y, texts, len(classes), seconds)
     has_names = isinstance(X, pd.DataFrame) and len(columns.names) > 1
     if has_names and (names := leaking_columns(columns.values(table), y, copies)):
         warnings.warn(note_on_leaks(names, "leave it out of X"), stacklevel=3)
@@ -95,13 +96,7 @@ def _width(X: Any) -> float:
 
 
 def _split(
-    X: Any,
-    y: np.ndarray,
-    groups: Any,
-    copies: np.ndarray | None,
-    cv: Any,
-    seconds: float,
-    seed: int,
+    X: Any, y: np.ndarray, groups: Any, copies: np.ndarray | None, cv: Any, seed: int
 ) -> list[Split]:
     if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
         n_folds = min(_FOLDS, len(set(groups))) if cv is None else cv
@@ -112,22 +107,23 @@ def _split(
         splits = stratified_splits(y, check_cv(cv).get_n_splits(), seed)
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y, groups))
-    if cv is None:
-        splits = splits[: folds_to_validate(y, splits, seconds)]
     every = np.arange(len(y))
     if not splits or not all(len(every[part]) for split in splits for part in split):
         raise ValueError("cv gave no splits, or a split with no rows on one side.")
     return [(every[train], every[valid]) for train, valid in splits]
 
 
-def folds_to_validate(y: np.ndarray, splits: Sequence[Split], seconds: float) -> int:
-    """Past so many, more trials are worth more than more folds.
+def affordable_splits(
+    splits: list[Split], y: np.ndarray, texts: Sequence[str] | None, n_classes: int, seconds: float
+) -> list[Split]:
+    """The first of the splits. Past so many, more trials are worth more than more folds.
 
     A rare class calls for more, or a long search would be choosing on a handful of its rows.
     """
     to_see_the_rarest = _RARE_ROWS * len(y) / np.unique(strata(y), return_counts=True)[1].min()
     n_rows = max(600 * seconds**0.5, min(to_see_the_rarest, 600 * seconds))
-    return ceil(n_rows / len(splits[0][1]))
+    splits = splits[: ceil(n_rows / len(splits[0][1]))]
+    return splits[: affordable_folds(texts, n_classes, seconds)] if texts else splits
 
 
 def sample_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:

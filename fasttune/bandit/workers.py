@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from multiprocessing import Pipe
 from typing import Any
 
@@ -21,6 +22,17 @@ ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", 
 # pandas imports pyarrow, whose allocator would start a thread, and forking beside one is unsafe.
 ONE_THREAD["JE_ARROW_MALLOC_CONF"] = "background_thread:false"
 type Patience = Callable[[], float]  # the seconds that the caller is still willing to wait
+_shared_host: ContextVar[socket.socket | None] = ContextVar("shared_host", default=None)
+
+
+@contextmanager
+def one_host(modules: Iterable[str]) -> Iterator[socket.socket]:
+    """The host for every search in this block. Started early, it imports during other work."""
+    if host := _shared_host.get():
+        yield host
+    else:
+        with _host(modules) as host, _shared_host.set(host):
+            yield host
 
 
 @contextmanager
@@ -29,7 +41,7 @@ def start_workers(
 ) -> Iterator[list[Worker]]:
     """Workers that each hold a copy of `served`. Afterwards none of their processes is left."""
     modules = (modules | {type(served).__module__}) - {"__main__"}
-    with _host(modules) as host, ExitStack() as stack:
+    with one_host(modules) as host, ExitStack() as stack:
         pickled = cloudpickle.dumps(served)
         workers = [Worker(host, pickled, clock) for _ in range(n_workers)]
         for worker in workers:

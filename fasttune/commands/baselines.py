@@ -22,6 +22,7 @@ from fasttune.tables.columns import Columns
 from fasttune.tables.encoders import Preparation, TextRows
 from fasttune.tables.label_sets import number_sets
 from fasttune.tables.labels import class_sizes
+from fasttune.tables.splits import sample_rows
 from fasttune.text.classifier import BM25KNNClassifier
 
 MAJORITY = "Majority class"
@@ -32,6 +33,9 @@ LINEAR = "Linear model on TF-IDF"
 _VISITS, _FEWEST_PASSES, _MOST_PASSES = 10**8, 5, 100
 _MOST_WEIGHTS = 20_000_000  # Classes × words; past it the rarest words are left out.
 _MOST_LEAF_CELLS = 200_000  # Rows × classes per tree; past it each tree draws fewer rows.
+_DRAWS_A_SECOND = 40_000  # A tree's rows × the columns tried at a split, in a second of forest.
+_FEWEST_DRAWN = 2_000
+_POOL = 4  # The trees draw from this many times the rows that each takes.
 _BATCH = 10_000
 
 
@@ -52,12 +56,12 @@ def in_sentence(baseline: str) -> str:
     return baseline[0].lower() + baseline[1:]
 
 
-def baseline_arm(baseline: str, every_class: bool, labels: np.ndarray) -> Any:
+def baseline_arm(baseline: str, every_class: bool, drawn: int | None) -> Any:
     """A baseline as an arm with one setting, so that `select` can fit and save it as any other."""
     from fasttune.bandit.arm import Arm
 
     if baseline == UNTUNED_FOREST:
-        return Arm(_forest(labels), {}, "ordinal")
+        return Arm(_forest(drawn), {}, "ordinal")
     if baseline == UNTUNED_KNN:
         return Arm(BM25KNNClassifier(), {}, "counts")
     if every_class:
@@ -107,25 +111,37 @@ def _logistic(passes: int) -> Any:
     return LogisticRegression(alpha=0.1, max_iter=10 * passes, random_state=0)
 
 
+def rows_to_draw(labels: np.ndarray, n_columns: float, seconds: float) -> int | None:
+    """How many rows each tree can take, for a forest to grow in about this time. None is all."""
+    in_time = max(int(_DRAWS_A_SECOND * seconds / n_columns**0.5), _FEWEST_DRAWN)
+    drawn = min(in_time, max(_MOST_LEAF_CELLS // int(np.count_nonzero(class_sizes(labels, 0))), 1))
+    return drawn if drawn < len(labels) else None
+
+
 def forest(
-    X: Any, labels: np.ndarray, queries: Any, every_class: bool, n_jobs: int | None
+    X: Any,
+    labels: np.ndarray,
+    queries: Any,
+    every_class: bool,
+    n_jobs: int | None,
+    drawn: int | None = None,
 ) -> Answers:
     """scikit-learn's default random forest, on any table that the bandit can read."""
+    if drawn:  # Each tree would visit all the rows, to find the few that it drew.
+        pool = sample_rows(np.arange(len(labels)), labels, _POOL * drawn, 0)
+        X, labels = X[pool], labels[pool]
     columns, table = Columns.learn(X)
     preparation = Preparation.learn("ordinal", table, labels)
     rows = preparation.apply(table, labels), labels, preparation.apply(columns.encode(queries))
     method = "predict_proba" if every_class else "predict"
     # The sweep grows the same trees several times sooner, and keeps none of them.
-    [found] = runner.answers(_forest(labels).set_params(n_jobs=n_jobs), [{}], *rows, method)
+    [found] = runner.answers(_forest(drawn).set_params(n_jobs=n_jobs), [{}], *rows, method)
     return (
         Answers(np.unique(labels)[found.argmax(axis=1)], found) if every_class else Answers(found)
     )
 
 
-def _forest(labels: np.ndarray) -> Any:
+def _forest(drawn: int | None) -> Any:
     from sklearn.ensemble import RandomForestClassifier  # `tune` need not wait for this import.
 
-    drawn = max(_MOST_LEAF_CELLS // int(np.count_nonzero(class_sizes(labels, 0))), 1)
-    return RandomForestClassifier(
-        max_samples=drawn if drawn < len(labels) else None, random_state=0
-    )
+    return RandomForestClassifier(max_samples=drawn, random_state=0)

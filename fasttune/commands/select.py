@@ -14,9 +14,9 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from fasttune.bandit.budget import Clock
-from fasttune.bandit.folds import folds_to_validate
+from fasttune.bandit.folds import affordable_splits
 from fasttune.bandit.search import BanditSearchCV
-from fasttune.bandit.text_budget import affordable_folds
+from fasttune.bandit.workers import one_host
 from fasttune.commands.baselines import MAJORITY, baseline_arm, in_sentence
 from fasttune.commands.confidence import from_probabilities
 from fasttune.commands.examples import Data, Source
@@ -32,11 +32,16 @@ from fasttune.tables.sentence_encoder import SentenceEncoder
 from fasttune.tables.splits import Split
 from fasttune.wording import count, quoted
 
-_WHOLE, _FURTHER_FOLDS, _IMPORTANCE = 1.5, 0.02, 0.05  # shares of the budget
+_WHOLE, _FOREST, _FURTHER_FOLDS, _IMPORTANCE = 1.5, 0.1, 0.02, 0.05  # shares of the budget
 # Shares of the search's time, for scoring the held-out rows and for the fit on all rows.
 _REFIT, _REFIT_OF_TEXTS = 0.4, 0.6
 _START_AND_REPORT = 2.5  # seconds to import the libraries, and to draw and write the report
-_SHORTEST_SEARCH = 3  # seconds; a shorter one does little but start its workers
+_SHORTEST_SEARCH = 2  # seconds; a shorter one does little but start its workers
+_SEARCH_MODULES = [
+    "fasttune.bandit.fitter",
+    "fasttune.bandit.default_arms",
+    "fasttune.linear.classifiers",
+]
 _MOST_COMPARED = 5_000  # rows of a fold
 log = logging.getLogger("fasttune")
 
@@ -62,7 +67,7 @@ def select(
 ) -> Result:
     """Search on the training rows for `budget` seconds, judge on held-out rows, and refit on all.
 
-    The search gives up to half of its time, if the whole would take over 1.5 times the budget.
+    The search gives up to two thirds of its time, if the whole would take over 1.5 times the budget.
     The other arguments are those of `tune`, but without `text` every column is used. Ctrl-C ends
     the search early, and the best so far is judged and refitted.
 
@@ -73,45 +78,40 @@ def select(
         raise ValueError(f"{option('budget')} must be above 0 seconds, not {quoted(budget)}.")
     fetched = None if encoder is None else SentenceEncoder.fetch(encoder)
     source = Source(data, text, label, group, test, encoding, sheet, drop, time, label_separator)
-    with Watcher((clock := Clock()).hold).listening():
-        training = TrainingRun(source, scoring, folds, seed, texts_only=False)
-        examples, plan, scoring = training.examples, training.plan, training.held_out.scoring
-        if fetched:
-            clock.hold(True)
-            _encode(fetched, examples.texts, n_jobs)
-            clock.hold(False)
-        reading = clock()
-        training.score_baselines(n_jobs)
-    # The baselines run once more, in a fold.
-    seconds = _search_seconds(budget, reading + 2 * (clock() - reading), bool(examples.texts))
-    log.info(
-        "Searching for %.3g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
-        seconds,
-        count(len(plan.train), "row"),
-        f"{len(plan.test):,}",
-    )
-    # Where no rows are tied together, the search's own folds let it score forests out of bag.
-    cv = plan.folds if plan.is_tied or folds != 5 else None
-    if cv and folds == 5:
-        cv = _affordable(cv, training, seconds)
-    shared: dict[str, Any] = {"scoring": scoring, "n_jobs": n_jobs, "random_state": seed}
-    model = search = BanditSearchCV(seconds, cv=cv, encoder=fetched, **shared)
-    notes = _fit(search, training)
+    with one_host(_SEARCH_MODULES):
+        with Watcher((clock := Clock()).hold).listening():
+            training = TrainingRun(source, scoring, folds, seed, texts_only=False)
+            examples, plan, held_out = training.examples, training.plan, training.held_out
+            if fetched:
+                clock.hold(True)
+                _encode(fetched, examples.texts, n_jobs)
+                clock.hold(False)
+            reading = clock()
+            training.limit_forest(_FOREST * budget)
+            training.score_baselines(n_jobs)
+        # The baselines run once more, in a fold.
+        seconds = _search_seconds(budget, reading + 2 * (clock() - reading), bool(examples.texts))
+        log.info(
+            "Searching for %.3g s on %s; %s more are held out. Ctrl-C keeps the best so far.",
+            seconds,
+            count(len(plan.train), "row"),
+            f"{len(plan.test):,}",
+        )
+        cv = _search_folds(training, seconds) if folds == 5 else plan.folds
+        shared: Any = {"scoring": held_out.scoring, "n_jobs": n_jobs, "random_state": seed}
+        model = search = BanditSearchCV(seconds, cv=cv, encoder=fetched, **shared)
+        notes = _fit(search, training)
 
-    log.info("Comparing the result with the baselines, and refitting on all rows.")
-    if better := _better_baseline(search, training, _FURTHER_FOLDS * budget, n_jobs):
-        arms = {
-            better: baseline_arm(better, training.held_out.every_class, examples.labels[plan.train])
-        }
-        model = BanditSearchCV(arms=arms, max_trials=1, cv=plan.folds[:1], **shared)
-        notes = _fit(model, training)
-    training.held_out.note(notes)
+        log.info("Comparing the result with the baselines, and refitting on all rows.")
+        if better := _better_baseline(search, training, _FURTHER_FOLDS * budget, n_jobs):
+            arms = {better: baseline_arm(better, held_out.every_class, training.rows_a_tree)}
+            model = BanditSearchCV(arms=arms, max_trials=1, cv=plan.folds[:1], **shared)
+            notes = _fit(model, training)
+    held_out.note(notes)
     validated = plan.train[model.validation_rows_]
     if len(validated):
-        found = from_probabilities(model, model.validation_proba_, training.held_out.every_class)
-        training.calibrate(
-            validated, found, training.held_out.answers(found, model.classes_).labels
-        )
+        found = from_probabilities(model, model.validation_proba_, held_out.every_class)
+        training.calibrate(validated, found, held_out.answers(found, model.classes_).labels)
     n_members = len(model.members_)
     method = "Selected model" if n_members == 1 else f"Selected blend of {n_members} models"
     training.judge(method, model, _IMPORTANCE * budget)
@@ -121,7 +121,7 @@ def select(
     if fetched:
         fetched.forget()
         search.encoder = fetched.name
-        training.held_out.note([_note_on_encoder(fetched, model)])
+        held_out.note([_note_on_encoder(fetched, model)])
     model.validation_rows_ = examples.places["position"].to_numpy()[validated]
     report = training.report(
         model,
@@ -139,18 +139,18 @@ def _search_seconds(budget: float, spent: float, has_texts: bool) -> float:
     if left < 0:  # The limit is out of reach, and a short search would lose to a slow baseline.
         return budget
     left /= 1 + (_REFIT_OF_TEXTS if has_texts else _REFIT)
-    return min(max(left, budget / 2, _SHORTEST_SEARCH), budget)
+    return min(max(left, budget / 3, _SHORTEST_SEARCH), budget)
 
 
-def _affordable(folds: list[Split], training: TrainingRun, seconds: float) -> list[Split]:
-    """As many of the folds as the search would use of its own."""
-    examples, train = training.examples, training.plan.train
-    if not (examples.texts and examples.columns.is_text):
-        return folds[: folds_to_validate(examples.labels[train], folds, seconds)]
-    texts = [examples.texts[row] for row in train]
-    n_folds = affordable_folds(texts, len(examples.classes), seconds)
-    # Of folds by time, the first are the latest, and have the most rows to learn from.
-    return folds[-n_folds:] if examples.times is None else folds[:n_folds]
+def _search_folds(training: TrainingRun, seconds: float) -> list[Split] | None:
+    """None where no rows are tied together: the search's own folds let it score out of bag."""
+    examples, plan = training.examples, training.plan
+    if not plan.is_tied:
+        return None
+    texts = examples.texts if examples.columns.is_text else None
+    texts = texts and [texts[row] for row in plan.train]
+    labels = examples.labels[plan.train]
+    return affordable_splits(plan.folds, labels, texts, len(examples.classes), seconds)
 
 
 def _encode(encoder: SentenceEncoder, texts: list[str] | None, n_jobs: int | None) -> None:

@@ -69,6 +69,7 @@ class TrainingRun:
         self.held_out: HeldOut = HeldOut(examples, plan.test, plan.units, scoring, parts)
         self.held_out.note(notes)  # They come last, so that a refusal stands alone.
         self.calibration: Calibration | None = None
+        self.rows_a_tree: int | None = None  # of the baseline forest; None is all
         self._out_of_fold: pd.DataFrame | None = None
         self._class_words: ClassWords | None = None
         if self.words:
@@ -91,11 +92,26 @@ class TrainingRun:
             return baseline(X[fitted], examples.labels[fitted], X[scored], every_class, n_jobs)
 
         if not examples.columns.is_text:
-            return {baselines.UNTUNED_FOREST: partial(run, baselines.forest, examples.X)}
+            forest = partial(baselines.forest, drawn=self.rows_a_tree)
+            return {baselines.UNTUNED_FOREST: partial(run, forest, examples.X)}
         return {
             baselines.UNTUNED_KNN: partial(run, baselines.nearest_neighbours, self.counts),
             baselines.LINEAR: partial(run, baselines.linear, self.counts),
         }
+
+    def limit_forest(self, seconds: float) -> None:
+        """Let each tree of the baseline forest draw only the rows that this time allows."""
+        examples, train = self.examples, self.plan.train
+        if examples.columns.is_text:
+            return
+        n_columns = examples.columns.width + len(self.words) ** 0.5  # Most words are absent.
+        self.rows_a_tree = baselines.rows_to_draw(examples.labels[train], n_columns, seconds)
+        if self.rows_a_tree:
+            note = (
+                f"To save time, each tree of the {baselines.in_sentence(baselines.UNTUNED_FOREST)} "
+                f"draws only {self.rows_a_tree:,} of the {len(train):,} training rows."
+            )
+            self.held_out.note([note])
 
     def score_baselines(self, n_jobs: int | None) -> None:
         """Score the untuned models, and the majority class, on the held-out rows."""

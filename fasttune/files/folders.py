@@ -21,7 +21,7 @@ from fasttune.files.parquet import part_batches
 from fasttune.tables.cells import Cells
 from fasttune.wording import listing
 
-_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_CLUTTER = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|Thumbs\.db|desktop\.ini)(?:/|\Z))")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".parquet", ".xlsx", ".xls")
 
@@ -41,9 +41,9 @@ def without_clutter(names: Iterable[str]) -> list[str]:
     kept = []
     for name in names:
         _check_nesting(parts := _parts(name))
-        if not name.endswith(("/", "\\")) and not any(p[0] == "." or p in _CLUTTER for p in parts):
-            kept.append(name)
-    return sorted(kept, key=_parts)
+        if not (name.endswith(("/", "\\")) or _CLUTTER.search("/".join(parts))):
+            kept.append((parts, name))
+    return [name for _, name in sorted(kept)]
 
 
 def _parts(name: str) -> list[str]:
@@ -89,9 +89,11 @@ def _shown(name: str) -> str:
 
 def _parquet_parts(names: list[str]) -> list[str]:
     """The parts of one table, if there is nothing else but markers such as _SUCCESS."""
-    parts = [name for name in names if not _parts(name)[-1].startswith("_")]
-    if not all(name.lower().endswith(".parquet") for name in parts):
-        return []
+    parts = []
+    for name in (name for name in names if not _parts(name)[-1].startswith("_")):
+        if not name.lower().endswith(".parquet"):
+            return []
+        parts.append(name)
     words = {word for name in parts for word in re.findall("[a-z]+", name.lower())}
     return parts if len(words & _SPLIT_NAMES) < 2 else []
 

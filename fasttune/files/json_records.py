@@ -17,7 +17,8 @@ from fasttune.tables.names import name_key
 
 MAX_KEYS = 10_000
 _NOT_SPACE = re.compile(r"\S")
-_HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
+# Escaped backslashes and whole pairs are passed over, so the group finds only a lone surrogate.
+_HALF_CHARACTER = re.compile(r"\\(?:\\|(?i:ud[89ab]..\\ud[c-f]|(ud[89a-f])))")
 _CONTAINERS = {dict, list}
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 _decode = json.JSONDecoder(strict=False).raw_decode
@@ -136,7 +137,7 @@ def _values(window: TextWindow) -> Iterator[Any]:
 def _plain_records(window: TextWindow, in_array: bool) -> list[JsonObject]:
     """The window's whole records in one call, or none if any of them needs a closer look."""
     text = window.text[window.position : window.text.rfind("}") + 1]
-    if _HALF_CHARACTER.search(text):
+    if any(_HALF_CHARACTER.findall(text)):
         return []
     try:
         check_length(len(text))
@@ -165,7 +166,7 @@ def _value(window: TextWindow) -> Any:
             value, end = _decode(window.text, window.position)
             check_length(end - window.position)
             # A text that was cut off in the middle of an emoji holds half a character.
-            if _HALF_CHARACTER.search(window.text, window.position, end):
+            if any(_HALF_CHARACTER.findall(window.text, window.position, end)):
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             window.position = end
             return value

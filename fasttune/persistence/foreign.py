@@ -1,8 +1,6 @@
 """scikit-learn's models, through skops. Importing this takes about a second."""
 
-import copy
 import io
-import json
 import warnings
 import zipfile
 from typing import Any
@@ -15,6 +13,7 @@ from fasttune.persistence.checks import check_estimator
 from fasttune.persistence.foreign_checks import check_foreign, objects_in
 from fasttune.persistence.manifest import Unreadable, first_line
 from fasttune.persistence.migrations.scikit_learn import migrate_archive, migrate_estimator
+from fasttune.persistence.packing import packed, unpack
 from fasttune.persistence.samples import answers_alike
 
 # On top of what skops trusts: scikit-learn's estimators, and NumPy's arrays and ufuncs.
@@ -58,7 +57,7 @@ TRUSTED = [
 def dumps(model: Any) -> bytes:
     """Raise TypeError for a model that `loads` would refuse."""
     try:
-        content = skops.io.dumps(_with_packed_vocabularies(model))
+        content = skops.io.dumps(packed(model))
         untrusted = set(skops.io.get_untrusted_types(data=content)).difference(TRUSTED)
         if not untrusted:
             _check(model)
@@ -95,11 +94,12 @@ def loads(content: bytes, saved_with: str, sample: dict[str, Any] | None) -> Any
 
 def _rebuild(content: bytes, sample: dict[str, Any] | None) -> Any:
     model = skops.io.loads(content, trusted=TRUSTED)
-    for part in objects_in(model):
+    parts = list(objects_in(model))
+    for part in parts:
         if hasattr(part, "get_params"):
             migrate_estimator(part)
-        if isinstance(packed := getattr(part, "__dict__", {}).get("vocabulary_"), str):
-            part.vocabulary_ = json.loads(packed)
+    for part in parts:
+        unpack(part)
     _check(model)
     if sample and not answers_alike(model, **sample):
         raise ValueError(f"its {type(model).__name__} no longer predicts what it did")
@@ -110,13 +110,3 @@ def _check(model: Any) -> None:
     for part in objects_in(model):
         check_estimator(part)
         check_foreign(part)
-
-
-def _with_packed_vocabularies(model: Any) -> Any:
-    """skops would write a file for each word. This copy has each vocabulary as one string."""
-    replacements = {}
-    for part in objects_in(model):
-        words = getattr(part, "__dict__", {}).get("vocabulary_")
-        if isinstance(words, dict | list) and all(isinstance(word, str) for word in words):
-            replacements[id(words)] = json.dumps(words, default=int)
-    return copy.deepcopy(model, replacements) if replacements else model

@@ -27,6 +27,7 @@ _FEWEST_IDENTIFIERS = 20
 _FEWEST_UNSEEN = 5  # cells, before a column is reported as mostly unseen
 _ROWS_FOR_MARK = 2000
 _USUAL_MARK = {";": ",", ",": "."}  # by a file's separator
+_DIGIT = re.compile(r"\d")
 _FRACTION = re.compile(r"[.,](?!0$)")  # pandas may write 7 as 7.0
 _CODE = r"^0\d\d+$"  # such as 007
 _IDENTIFIER_NAME = re.compile(
@@ -150,7 +151,7 @@ def infer_column(column: pd.Series, cells: Cells) -> Column:
     if not is_declared and (parsed := _plain_numbers(sample, cells.separator)):
         plain = Column(name, "number", separator=cells.separator)
         return _number_or_counter(plain, column, parsed.values, cells)
-    counts = parsing.tally(*parsing.distinct(sample))
+    counts = Counter(sample.tolist())
     if counts.keys() <= _READ_AS_GAPS:
         return Column(name, "unused", reason=EMPTY)
     if not is_declared and (measured := _number_or_date(column, sample, counts, cells)):
@@ -211,7 +212,7 @@ def _number_or_date(
     column: pd.Series, sample: pd.Series, counts: Counter[str], cells: Cells
 ) -> Column | None:
     name = str(column.name)
-    with_digits = [text for text in counts if len(text) <= 80 and re.search(r"\d", text)]
+    with_digits = [text for text in counts if len(text) <= 80 and _DIGIT.search(text)]
     if not with_digits or len(counts) - len(with_digits) > max(10, len(counts) / 2):
         return None
     unit = common_unit(with_digits)

@@ -25,6 +25,7 @@ _GAP = re.compile(
 INVISIBLE = "\0\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
 _INVISIBLE = re.compile(f"[{INVISIBLE}]")
 _TRIED_FIRST = 8
+_FLOATS = float, np.floating
 
 
 class Parsed(NamedTuple):
@@ -37,6 +38,11 @@ class Parsed(NamedTuple):
 def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, _FLOATS):
+        is_whole = value.is_integer() and -(2**53) < value < 2**53
+        return str(int(value)) if is_whole else str(value) if value == value else ""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, list | dict | tuple | np.ndarray):
         nested = value.tolist() if isinstance(value, np.ndarray) else value
         return json.dumps(nested, ensure_ascii=False, default=str)
@@ -46,8 +52,6 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, float | np.floating) and value.is_integer() and -(2**53) < value < 2**53:
-        return str(int(value))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return str(value)

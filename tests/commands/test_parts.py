@@ -157,6 +157,20 @@ def test_the_forest_baseline_is_scikit_learns(kind):
 def test_the_search_makes_room_for_the_rest_of_select():
     assert _search_seconds(120, 1, has_texts=False) == 120
     assert 15 < _search_seconds(30, 8, True) < _search_seconds(30, 8, False) < (45 - 8) / 1.4
-    assert _search_seconds(30, 30, False) == 15
+    assert _search_seconds(30, 30, False) == 10
     assert _search_seconds(30, 100, False) == 30
     assert _search_seconds(2, 0, False) == 2
+
+
+def test_a_short_budget_thins_the_forest_but_never_below_a_useful_size():
+    labels = np.arange(100_000) % 2
+    drawn = [baselines.rows_to_draw(labels, 16, seconds) for seconds in (0.01, 1, 10)]
+    assert drawn == [2_000, 10_000, None]
+    assert baselines.rows_to_draw(labels[:2_000], 16, 0.01) is None
+
+
+def test_a_thinned_forest_still_knows_the_rarest_class():
+    X = np.random.default_rng(0).normal(size=(3_000, 2))
+    y = np.append(0, 1 + (X[1:, 0] > 0))
+    found = baselines.forest(X, y, X[1:200], True, 1, drawn=100)
+    assert found.probabilities.shape == (199, 3) and (found.labels == y[1:200]).mean() > 0.95

@@ -228,8 +228,7 @@ def test_training_rows_are_told_from_rows_that_equal_them_by_chance():
 
 @pytest.mark.parametrize("as_texts", [True, False])
 def test_a_short_search_by_time_validates_on_the_latest_rows(as_texts, monkeypatch):
-    monkeypatch.setattr(select, "affordable_folds", lambda *_: 1)
-    monkeypatch.setattr(select, "folds_to_validate", lambda *_: 1)
+    monkeypatch.setattr(select, "affordable_splits", lambda splits, *_: splits[:1])
     table = plain_tickets(120)[["body", "team"]].assign(day=np.arange(120))
     table["body"] = table["body"] if as_texts else np.random.default_rng(0).random(120)
     model = fasttune.select(table, label="team", time="day", budget=1).model

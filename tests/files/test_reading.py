@@ -182,6 +182,11 @@ def test_half_an_emoji_is_replaced(read):
     assert lines(table) == [["text", "?"], ["😀 ?", ["?"]]]
 
 
+def test_half_an_emoji_is_found_after_a_backslash_of_the_texts_own(read):
+    table = read('{"text": "\\\\ud83d\\ude00"}\n{"text": "\\uD83D\\uDE00"}\n', "t.jsonl")
+    assert lines(table) == [["text"], ["\\ud83d?"], ["😀"]]
+
+
 @pytest.mark.parametrize("content", ['{"a": 1},{"a": 2}\n', '{"a": [1\n2]}\n', '{"a": 1\n"b": 2}'])
 def test_json_lines_are_not_mended_by_being_read_together(content, read):
     with pytest.raises(ValueError, match="not valid JSON"):

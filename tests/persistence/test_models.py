@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import subprocess
@@ -219,6 +220,25 @@ def test_scikit_learns_models_come_back(path, model, X):
     assert repr(model) == before and type(loaded) is type(model)
     if hasattr(model, "steps") and isinstance(model[0], CountVectorizer):
         assert loaded[0].vocabulary == model[0].vocabulary
+
+
+@pytest.mark.parametrize("has_odd_tree", [False, True])
+@pytest.mark.parametrize("kind", ["RandomForest", "ExtraTrees", "GradientBoosting", "Bagging"])
+def test_every_tree_of_an_ensemble_comes_back_whole(path, kind, has_odd_tree):
+    model = getattr(ensemble, f"{kind}Classifier")(n_estimators=30).fit(NUMBERS, CLASSES)
+    trees = np.ravel(model.estimators_)
+    if has_odd_tree:
+        trees[3].max_depth = 99
+    loaded = reloaded(model, path)
+    assert type(loaded.estimators_) is type(model.estimators_)
+    assert np.shape(loaded.estimators_) == np.shape(model.estimators_)
+    for before, after in zip(trees, np.ravel(loaded.estimators_), strict=True):
+        assert vars(before).keys() == vars(after).keys() and before.max_depth == after.max_depth
+        assert kind == "GradientBoosting" or before.random_state == after.random_state
+        for name, part in before.tree_.__getstate__().items():
+            assert np.array_equal(part, after.tree_.__getstate__()[name])
+    inner = zipfile.ZipFile(io.BytesIO(zipfile.ZipFile(path).read("skops/0.skops")))
+    assert has_odd_tree or inner.read("schema.json").count(b'"TreeNode"') < 5
 
 
 class Homemade(DecisionTreeClassifier):
