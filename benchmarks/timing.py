@@ -5,6 +5,9 @@ import platform
 import time
 from importlib.metadata import version
 
+# The commands under test must keep their bytecode, as an installed package and its peers do.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 def best_times(*contenders, seconds=1.0, clock=time.perf_counter):
     """Each function's best time. They take turns, each until it has had `seconds` in all."""

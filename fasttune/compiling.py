@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
-from numba.core import compiler, event, lowering
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils, compiler, event, lowering
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NativeLowering
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 # Without the runtime (_nrt), a call does not count references to each array that it is passed.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -66,6 +67,22 @@ class _CompactCompiler(compiler.Compiler):
         line.passes = [(_CompactLowering if p is NativeLowering else p, n) for p, n in line.passes]
         line.finalize()
         return [line]
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start to bring `array.flat[place]` into the cache. The place may lie outside the array."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.gep(
+            context.make_array(array)(context, builder, values[0]).data, values[1:]
+        )
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        reading_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *reading_data])
+
+    return types.void(array, types.int64), build
 
 
 def aligned_zeros(shape: int | tuple[Any, ...], dtype: Any = np.float64) -> np.ndarray:

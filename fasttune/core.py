@@ -245,7 +245,6 @@ def two_step_tuning(
     T: Sequence,
     n_threads: int = 1,
     first_t: int | None = None,
-    tuning: Callable[..., Tuned] = tuning,
 ) -> Tuned:
     """Tune k and b at one t, by default the first of T; then tune t at the best k and b."""
     first = tuning(task, K, B, T[:1] if first_t is None else [first_t], n_threads)

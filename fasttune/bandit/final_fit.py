@@ -13,7 +13,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from fasttune.bandit.budget import Clock
 from fasttune.bandit.ensemble import Blend, Candidate, Pool
-from fasttune.bandit.folds import MANY_CLASSES, TrainingRows, sample_rows
+from fasttune.bandit.folds import MANY_CLASSES, TrainingRows, draw_rows
 from fasttune.bandit.learners.nearest_mean import NearestMean
 from fasttune.bandit.model import Member, Thresholds
 from fasttune.bandit.multilabel import fit_member
@@ -139,7 +139,7 @@ class FinalFits:
 
 def quick_selection(data: TrainingRows, seed: int) -> Selection:
     """An untuned model that takes a fraction of a second, for a search that left none."""
-    rows = sample_rows(data.y, _QUICK_ROWS, seed)
+    rows = draw_rows(data.y, _QUICK_ROWS, seed)
     table, y = data.table._replace(raw=None).take(rows), data.y[rows]
     # Naive Bayes and trees keep a number for each class at every word or node.
     has_many_classes = len(data.classes) > MANY_CLASSES

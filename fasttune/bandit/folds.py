@@ -58,7 +58,7 @@ def training_rows(
         X, y, groups = indexable(X, y, groups)
     rows, most = np.arange(len(y)), max(_ALWAYS_USED_ROWS, _CELLS_A_SECOND * seconds / _width(X))
     if cv is None and len(y) > most:
-        rows = sample_rows(y, int(most), seed)
+        rows = draw_rows(y, int(most), seed)
         note = f"The time budget is enough for only {len(rows):,} of the {len(y):,} rows."
         warnings.warn(note, stacklevel=3)
         X, y = _safe_indexing(X, rows), y[rows]
@@ -126,7 +126,7 @@ def affordable_splits(
     return splits[: affordable_folds(texts, n_classes, seconds)] if texts else splits
 
 
-def sample_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:
+def draw_rows(y: np.ndarray, n_rows: int, seed: int) -> np.ndarray:
     """About `n_rows` of the rows, in order, with every class among them."""
     if n_rows >= len(y):
         return np.arange(len(y))

@@ -67,7 +67,7 @@ def select(
 ) -> Result:
     """Search on the training rows for `budget` seconds, judge on held-out rows, and refit on all.
 
-    The search gives up to two thirds of its time, if the whole would take over 1.5 times the budget.
+    The search gives up to two thirds of its time, to end the whole within 1.5 times the budget.
     The other arguments are those of `tune`, but without `text` every column is used. Ctrl-C ends
     the search early, and the best so far is judged and refitted.
 

@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 from fasttune.linear.lanes import CLASSES_AT_ONCE
 from fasttune.linear.naive_bayes import column_scales, naive_bayes_weights
 from fasttune.linear.solver import solve
-from fasttune.linear.tfidf import document_frequencies, joined_tfidf
+from fasttune.linear.tfidf import joined_tfidf
 from fasttune.tables.encoders import TextRows
+from fasttune.tables.tokens import document_frequencies
 
 # Weights are kept as 16-bit multiples of a unit. This one moves a margin by about 0.0005.
 _FINEST_UNIT = 2**-10
@@ -34,7 +35,7 @@ class _TextLinear(ClassifierMixin, BaseEstimator):
     def fit(self, X: TextRows, y: np.ndarray) -> Self:
         self.is_multilabel_, self.intercept_scaling_ = y.ndim == 2, _INTERCEPT
         self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y)
-        frequencies = [document_frequencies(block) for block in self._blocks(X)[0]]
+        frequencies = [document_frequencies(b.indices, b.shape[1]) for b in self._blocks(X)[0]]
         self.idfs_ = [
             ((df > 0) * (1 + np.log((1 + len(y)) / (1 + df))) ** self.idf_power).astype(np.float32)
             for df in frequencies

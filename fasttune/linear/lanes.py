@@ -52,20 +52,6 @@ def scatter(typing: Any, steps: Any, weights: Any, columns: Any, values: Any, sc
     return types.void(steps, weights, columns, values, scales), build
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, place: Any) -> Any:
-    """Start to fetch `array.flat[place]` into the cache."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        (array,) = _arrays(context, builder, signature, arguments)
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.void(array, types.intp), build
-
-
 def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     return [
         context.make_array(kind)(context, builder, argument)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fasttune.compiling import aligned_zeros, kernel
-from fasttune.linear.lanes import CLASSES_AT_ONCE, gather, prefetch, scatter
+from fasttune.compiling import aligned_zeros, kernel, prefetch
+from fasttune.linear.lanes import CLASSES_AT_ONCE, gather, scatter
 
 _MOST_PASSES = 30
 _TOLERANCE = 0.01  # A pass that adds less than this share to the dual objective is the last.

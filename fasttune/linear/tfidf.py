@@ -12,12 +12,6 @@ from fasttune.tables.words import starts_of
 _SUBLINEAR = np.append(0, 1 + np.log(np.arange(1, 256))).astype(np.float32)  # by count
 
 
-def document_frequencies(counts: sparse.csr_array) -> np.ndarray:
-    frequencies = np.zeros(counts.shape[1], np.int32)
-    _tally(counts.indices, frequencies)
-    return frequencies
-
-
 def joined_tfidf(
     blocks: Sequence[sparse.csr_array],
     idfs: Sequence[np.ndarray],
@@ -39,12 +33,6 @@ def joined_tfidf(
     columns[places], values[places] = first + np.arange(dense.shape[1]), dense
     starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
     return sparse.csr_array((values, columns, starts), (len(dense), first + dense.shape[1]))
-
-
-@kernel
-def _tally(columns: np.ndarray, frequencies: np.ndarray) -> None:
-    for column in columns:
-        frequencies[np.uint64(column)] += 1
 
 
 @kernel

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
+from fasttune.compiling import kernel
 from fasttune.tables.grams import Grams, tally
 from fasttune.tables.words import StopWords, Tokenizer, plain_words, split_words
 
@@ -73,3 +74,16 @@ def sort_rows(counts: sparse.csr_array) -> sparse.csr_array:
         counts = counts.tocsc().tocsr()
     counts.sum_duplicates()
     return counts
+
+
+def document_frequencies(terms: np.ndarray, n_terms: int, dtype: type = np.int32) -> np.ndarray:
+    """How many entries each term has. `np.bincount` would first widen a copy of them all."""
+    frequencies: np.ndarray = np.zeros(n_terms, dtype)
+    _count_entries(terms, frequencies)
+    return frequencies
+
+
+@kernel
+def _count_entries(terms: np.ndarray, frequencies: np.ndarray) -> None:
+    for term in terms:
+        frequencies[np.uint64(term)] += 1

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fasttune.compiling import inlined, kernel
+from fasttune.tables.tokens import document_frequencies
 from fasttune.tables.words import starts_of
 
 # Counts of any other type become the first. Each copy of a corpus costs more than a pass over it.
@@ -153,13 +154,5 @@ def build_index(documents: Documents) -> Index:
     """Index training documents."""
     if not len(documents.terms):
         raise ValueError("Every training text is empty or holds only stop words.")
-    df = np.zeros(documents.n_terms, np.int64)
-    _count_terms(documents.terms, df)
+    df = document_frequencies(documents.terms, documents.n_terms, np.int64)
     return Index(documents, df, documents.lengths / documents.lengths.mean())
-
-
-@kernel
-def _count_terms(terms: np.ndarray, out: np.ndarray) -> None:
-    """`np.bincount` would first widen a copy of the terms."""
-    for entry in range(len(terms)):
-        out[terms[entry]] += 1

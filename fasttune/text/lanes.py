@@ -226,22 +226,6 @@ def note_lanes(condition: Any, first: int, out: np.ndarray, size: int) -> int:
     return size + _HOW_MANY[np.uint64(bits)]
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, place: Any) -> Any:
-    """Start to bring `array[place]` into the cache. The place may lie outside the array."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.gep(
-            context.make_array(array)(context, builder, values[0]).data, values[1:]
-        )
-        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        reading_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *reading_data])
-
-    return types.void(array, types.int64), build
-
-
 def _merging(places: list[int]) -> Iterator[tuple[int, int]]:
     """Batcher's odd-even network: the pairs to put in order, so as to merge two sorted halves."""
     if len(places) == 2:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttune.compiling import aligned_zeros, inlined, kernel
+from fasttune.compiling import aligned_zeros, inlined, kernel, prefetch
 from fasttune.text.bounds import (
     UNREACHABLE,
     Blocks,
@@ -23,7 +23,7 @@ from fasttune.text.bounds import (
     make_blocks,
 )
 from fasttune.text.index import Documents, Index
-from fasttune.text.lanes import LANES, load, note_lanes, prefetch
+from fasttune.text.lanes import LANES, load, note_lanes
 from fasttune.text.postings import Postings, Sums, arrange, clear, look_up, make_sums, walk
 from fasttune.text.ranking import (
     BATCH,

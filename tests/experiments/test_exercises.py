@@ -63,6 +63,7 @@ def test_each_starter_is_unsolved_and_each_solution_is_right(
                 assert capsys.readouterr().out.splitlines()[-1] == RIGHT, sources[place]
 
 
+@pytest.mark.filterwarnings("ignore:.*[Ll]exer.* is deprecated")  # nbconvert predates Pygments 3.
 def test_slides_are_made_of_the_teaching_notebooks(tmp_path):
     runpy.run_path(str(PROJECT / "docs" / "slides.py"))["write_slides"](NOTEBOOKS, tmp_path)
     assert sorted(page.stem for page in tmp_path.iterdir()) == [path.stem for path in TEACHING]

@@ -10,7 +10,7 @@ from fasttune.bandit.learners.base import ScoringLearner
 from fasttune.compiling import kernel
 
 _WARM_UP = 0.1  # the share of the steps in which the rate rises
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY, _LABEL_SMOOTHING = 0.05, 0.1
 _MASKS = 1024  # Drawing a new mask for each row would take as long as the step.
 
 
@@ -29,7 +29,6 @@ class Perceptron(ScoringLearner):
         batch_size: int = 64,
         learning_rate: float = 0.015,
         dropout: float = 0.1,
-        smoothing: float = 0.1,
         sparsity: float = 0.0,
         random_state: int | None = None,
     ) -> None:
@@ -38,7 +37,6 @@ class Perceptron(ScoringLearner):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.dropout = dropout
-        self.smoothing = smoothing
         self.sparsity = sparsity
         self.random_state = random_state
 
@@ -52,7 +50,7 @@ class Perceptron(ScoringLearner):
         layers, slopes = _as_layers(state[0], sizes), _as_layers(state[1], sizes)
         for weights in layers.weights:
             weights[:] = rng.standard_normal(weights.shape) / len(weights) ** 0.5
-        targets = targets + self.smoothing * (targets.mean(axis=0) - targets)
+        targets = targets + _LABEL_SMOOTHING * (targets.mean(axis=0) - targets)
         size, n_steps = min(self.batch_size, len(X)), self.n_steps
         order = np.hstack([rng.permutation(len(X)) for _ in range(n_steps * size // len(X) + 1)])
         kept = rng.random((_MASKS + size, self.width)) >= self.dropout

@@ -37,11 +37,6 @@ def run_rows(
     )
 
 
-def named(studies: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """The rows of `timed_rows` in one table, whose column `method` tells them apart."""
-    return pd.concat(studies.values(), ignore_index=True)
-
-
 def finals(rows: pd.DataFrame) -> pd.DataFrame:
     """A line for each run, with its test error in percent."""
     last = last_rows(rows)

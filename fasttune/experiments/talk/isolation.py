@@ -6,12 +6,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import cycle
 from pathlib import Path
 from typing import Any
+
+from locket import LockError, lock_file
 
 from fasttune.bandit.workers import ONE_THREAD
 
@@ -64,18 +65,11 @@ def _free_core() -> Iterator[int | None]:
     if not hasattr(os, "sched_getaffinity"):
         yield None
         return
-    import fcntl
-
     for core in cycle(sorted(os.sched_getaffinity(0))):
-        with Path(tempfile.gettempdir(), f"fasttune-{os.getuid()}-core-{core}").open("a") as lock:
-            held = False
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                held = True
-            if held:
-                yield core
-                return
-        time.sleep(0.01)
+        lock = Path(tempfile.gettempdir(), f"fasttune-{os.getuid()}-core-{core}")
+        with suppress(LockError), lock_file(lock, timeout=0.01):
+            yield core
+            return
 
 
 def _serve(exchange: Path) -> None:

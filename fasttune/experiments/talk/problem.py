@@ -16,7 +16,7 @@ from sklearn import config_context
 from sklearn.feature_selection import f_classif
 
 from fasttune.bandit.arm import Arm
-from fasttune.bandit.folds import Folds, sample_rows
+from fasttune.bandit.folds import Folds, draw_rows
 from fasttune.bandit.racing import TrialFailed
 from fasttune.bandit.space import Setting
 from fasttune.bandit.talk_arms import talk_arms
@@ -135,7 +135,7 @@ class TwentyLearners(Problem):
     n_folds, max_rows, max_columns = 3, 600, 64
 
     def __init__(self, data: Holdout, seed: int, *timing: Any) -> None:
-        data = data.training_on(sample_rows(data.y, self.max_rows, seed))
+        data = data.training_on(draw_rows(data.y, self.max_rows, seed))
         super().__init__(data, seed, *timing)
         self.arms = wide_arms()
         (columns, table), y = Columns.learn(data.X), data.y
