@@ -22,6 +22,7 @@ from fasttune.tables.cells import Cells
 from fasttune.wording import listing
 
 _CLUTTER = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|Thumbs\.db|desktop\.ini)(?:/|\Z))")
+_SHORT = 2**13  # characters
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".parquet", ".xlsx", ".xls")
 
@@ -113,7 +114,9 @@ def _labels(names: list[str]) -> dict[str, str]:
 
 def _read(name: str, open_file: Callable[[str], IO[bytes]], encoding: str | None) -> str:
     with naming(name), as_text_stream(open_file(name), encoding) as stream:
-        text = "".join(lines_of(stream))
+        text = stream.read(_SHORT)
+        if len(text) == _SHORT:  # Only a long one needs the check on each line's length.
+            text += "".join(lines_of(stream))
         if text.count("\0") > 3:
             raise ValueError("it is a binary file, not a text")
         return text

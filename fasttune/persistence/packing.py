@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.tree import BaseDecisionTree
 
+from fasttune.persistence.arrays import narrowed
+from fasttune.persistence.checks import require, within
 from fasttune.persistence.foreign_checks import objects_in
 
 _OWN = "tree_", "random_state"  # All else is the same in each tree of an ensemble.
@@ -54,10 +56,10 @@ def _joined(ensemble: list[Any] | np.ndarray) -> dict[str, Any] | None:
         "seeds": np.array(seeds) if has_seeds else None,
         "sizes": np.array([state["node_count"] for state in states]),
         "depths": np.array([state["max_depth"] for state in states]),
-        # As raw bytes, records are copied several times sooner than field by field.
-        "nodes": np.concatenate([s["nodes"].view(np.uint8) for s in states]).view(
-            states[0]["nodes"].dtype
-        ),
+        "fields": {
+            name: narrowed(np.concatenate([state["nodes"][name] for state in states]))
+            for name in states[0]["nodes"].dtype.names
+        },
         "values": np.concatenate([state["values"] for state in states]),
     }
 
@@ -69,14 +71,18 @@ def _shared_state(tree: Any) -> bytes:
 
 
 def _parted(
-    first: Any, shape: Any, seeds: Any, sizes: Any, depths: Any, nodes: Any, values: Any
+    first: Any, shape: Any, seeds: Any, sizes: Any, depths: Any, fields: Any, values: Any
 ) -> Any:
-    kind, arguments, _ = first.tree_.__reduce__()
+    require(within(sizes, 1, len(values) + 1) and sizes.sum() == len(values), "a tree's size is")
+    kind, arguments, state = first.tree_.__reduce__()
     trees, ends = [], np.cumsum(sizes)
     for number, (size, end, depth) in enumerate(zip(sizes, ends, depths, strict=True)):
         tree = object.__new__(type(first))
         vars(tree).update(vars(first), tree_=kind(*arguments))
-        arrays = {"nodes": nodes[end - size : end], "values": values[end - size : end]}
+        nodes = np.zeros(size, state["nodes"].dtype)
+        for name, field in fields.items():
+            nodes[name] = field[end - size : end]
+        arrays = {"nodes": nodes, "values": values[end - size : end]}
         tree.tree_.__setstate__(arrays | {"node_count": size, "max_depth": depth})
         if seeds is not None:
             tree.random_state = int(seeds[number])

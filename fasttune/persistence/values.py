@@ -17,6 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from fasttune.persistence import estimators
+from fasttune.persistence.arrays import narrowed
 from fasttune.persistence.checks import check_sparse, require
 
 ARRAYS = "arrays.bin"
@@ -102,7 +103,7 @@ class Writer:
             return {"$": "objects", "shape": list(array.shape), "items": items}
         if array.dtype.names:
             raise CannotSave("it holds an array of records")
-        start, narrow = len(self.arrays), _narrowed(array)
+        start, narrow = len(self.arrays), narrowed(array)
         self.arrays += narrow.tobytes()
         types = {"dtype": array.dtype.str, "stored_as": narrow.dtype.str}
         return {"$": "bytes", "start": start, "shape": list(array.shape), **types}
@@ -147,15 +148,6 @@ class Writer:
 
 def _name_of(value: Any) -> str:
     return f"the function {value.__name__}" if hasattr(value, "__name__") else repr(value)[:200]
-
-
-def _narrowed(array: np.ndarray) -> np.ndarray:
-    """Whole numbers unpack several times faster from the smallest type that holds them."""
-    if array.size and array.dtype.kind in "iuf" and -(2**31) < array.min() <= array.max() < 2**31:
-        narrow = array.astype(np.min_scalar_type(-1 - max(int(array.max()), -int(array.min()))))
-        if narrow.itemsize < array.itemsize and np.array_equal(narrow, array):
-            return narrow
-    return array
 
 
 def read_value(archive: zipfile.ZipFile, name: str, saved_with: str) -> Any:

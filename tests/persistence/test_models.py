@@ -36,7 +36,7 @@ from fasttune import (
     load_model,
     save_model,
 )
-from fasttune.persistence import foreign, samples
+from fasttune.persistence import foreign, packing, samples
 from fasttune.tables.cells import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -239,6 +239,13 @@ def test_every_tree_of_an_ensemble_comes_back_whole(path, kind, has_odd_tree):
             assert np.array_equal(part, after.tree_.__getstate__()[name])
     inner = zipfile.ZipFile(io.BytesIO(zipfile.ZipFile(path).read("skops/0.skops")))
     assert has_odd_tree or inner.read("schema.json").count(b'"TreeNode"') < 5
+
+
+def test_packed_trees_with_false_sizes_are_refused():
+    model = packing.packed(ensemble.RandomForestClassifier(2).fit(NUMBERS, CLASSES))
+    model.estimators_["sizes"][0] = 2**40
+    with pytest.raises(ValueError, match="a tree's size is out of range"):
+        packing.unpack(model)
 
 
 class Homemade(DecisionTreeClassifier):
