@@ -25,7 +25,7 @@ from fasttune.persistence.records import Record
 from fasttune.persistence.values import ARRAYS, CannotSave, Writer, read_value
 
 FILE_NAME = "model.fasttune"  # In the folder that a command writes.
-_PROBED_BYTES = 2**16  # at each of some places, to see whether large arrays shrink
+_PROBED_BYTES = 2**13  # at each of some places, to see whether large arrays shrink
 
 
 def save_model(model: Any, path: AnyPath) -> str:

@@ -226,6 +226,12 @@ def test_training_rows_are_told_from_rows_that_equal_them_by_chance():
         assert _training_rows(np.append(new, learnt), learnt).tolist() == [0] * 400 + [1] * 400
 
 
+def test_a_thinned_baseline_forest_is_noted():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 3))).add_prefix("x")
+    report = fasttune.select(table.assign(label=table["x0"] > table["x1"]), budget=0.5).report
+    assert any("draws only 2,000 of the 2,400 training rows" in note for note in report.notes)
+
+
 @pytest.mark.parametrize("as_texts", [True, False])
 def test_a_short_search_by_time_validates_on_the_latest_rows(as_texts, monkeypatch):
     monkeypatch.setattr(select, "affordable_splits", lambda splits, *_: splits[:1])
