@@ -35,7 +35,7 @@ _MOST_WEIGHTS = 20_000_000  # Classes × words; past it the rarest words are lef
 _MOST_LEAF_CELLS = 200_000  # Rows × classes per tree; past it each tree draws fewer rows.
 _DRAWS_A_SECOND = 40_000  # A tree's rows × the columns tried at a split, in a second of forest.
 _FEWEST_DRAWN = 2_000
-_POOL = 4  # The trees draw from this many times the rows that each takes.
+_POOL, _SMALLEST_POOL = 4, 20_000  # The trees draw from so many times the rows that each takes.
 _BATCH = 10_000
 
 
@@ -128,7 +128,7 @@ def forest(
 ) -> Answers:
     """scikit-learn's default random forest, on any table that the bandit can read."""
     if drawn:  # Each tree would visit all the rows, to find the few that it drew.
-        pool = sample_rows(np.arange(len(labels)), labels, _POOL * drawn, 0)
+        pool = sample_rows(np.arange(len(labels)), labels, max(_POOL * drawn, _SMALLEST_POOL), 0)
         X, labels = X[pool], labels[pool]
     columns, table = Columns.learn(X)
     preparation = Preparation.learn("ordinal", table, labels)

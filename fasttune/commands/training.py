@@ -104,7 +104,8 @@ class TrainingRun:
         examples, train = self.examples, self.plan.train
         if examples.columns.is_text:
             return
-        n_columns = examples.columns.width + len(self.words) ** 0.5  # Most words are absent.
+        n_sparse = len(self.words) + len(examples.columns.sparse_names)
+        n_columns = len(examples.columns.names) + n_sparse**0.5  # Those cells are mostly empty.
         self.rows_a_tree = baselines.rows_to_draw(examples.labels[train], n_columns, seconds)
         if self.rows_a_tree:
             note = (

@@ -170,7 +170,7 @@ def test_a_short_budget_thins_the_forest_but_never_below_a_useful_size():
 
 
 def test_a_thinned_forest_still_knows_the_rarest_class():
-    X = np.random.default_rng(0).normal(size=(3_000, 2))
+    X = np.random.default_rng(0).normal(size=(60_000, 2))
     y = np.append(0, 1 + (X[1:, 0] > 0))
     found = baselines.forest(X, y, X[1:200], True, 1, drawn=100)
     assert found.probabilities.shape == (199, 3) and (found.labels == y[1:200]).mean() > 0.95
