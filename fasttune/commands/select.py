@@ -40,7 +40,7 @@ _SHORTEST_SEARCH = 2  # seconds; a shorter one does little but start its workers
 _SEARCH_MODULES = [
     "fasttune.bandit.fitter",
     "fasttune.bandit.default_arms",
-    "fasttune.linear.classifiers",
+    "fasttune.linear.classifiers",  # Naming it makes the host start Numba.
 ]
 _MOST_COMPARED = 5_000  # rows of a fold
 log = logging.getLogger("fasttune")

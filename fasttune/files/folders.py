@@ -21,7 +21,7 @@ from fasttune.files.parquet import part_batches
 from fasttune.tables.cells import Cells
 from fasttune.wording import listing
 
-_CLUTTER = re.compile(r"(?:^|/)(?:\.|(?:__MACOSX|Thumbs\.db|desktop\.ini)(?:/|\Z))")
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _SHORT = 2**13  # characters
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".parquet", ".xlsx", ".xls")
@@ -42,9 +42,9 @@ def without_clutter(names: Iterable[str]) -> list[str]:
     kept = []
     for name in names:
         _check_nesting(parts := _parts(name))
-        if not (name.endswith(("/", "\\")) or _CLUTTER.search("/".join(parts))):
-            kept.append((parts, name))
-    return [name for _, name in sorted(kept)]
+        if not name.endswith(("/", "\\")) and not any(p[0] == "." or p in _CLUTTER for p in parts):
+            kept.append(name)
+    return sorted(kept, key=_parts)
 
 
 def _parts(name: str) -> list[str]:
@@ -90,11 +90,9 @@ def _shown(name: str) -> str:
 
 def _parquet_parts(names: list[str]) -> list[str]:
     """The parts of one table, if there is nothing else but markers such as _SUCCESS."""
-    parts = []
-    for name in (name for name in names if not _parts(name)[-1].startswith("_")):
-        if not name.lower().endswith(".parquet"):
-            return []
-        parts.append(name)
+    parts = [name for name in names if not _parts(name)[-1].startswith("_")]
+    if not all(name.lower().endswith(".parquet") for name in parts):
+        return []
     words = {word for name in parts for word in re.findall("[a-z]+", name.lower())}
     return parts if len(words & _SPLIT_NAMES) < 2 else []
 
@@ -116,7 +114,8 @@ def _read(name: str, open_file: Callable[[str], IO[bytes]], encoding: str | None
     with naming(name), as_text_stream(open_file(name), encoding) as stream:
         text = stream.read(_SHORT)
         if len(text) == _SHORT:  # Only a long one needs the check on each line's length.
-            text += "".join(lines_of(stream))
+            stream.seek(0)
+            text = "".join(lines_of(stream))
         if text.count("\0") > 3:
             raise ValueError("it is a binary file, not a text")
         return text

@@ -98,7 +98,7 @@ def _rebuild(content: bytes, sample: dict[str, Any] | None) -> Any:
     for part in parts:
         if hasattr(part, "get_params"):
             migrate_estimator(part)
-    for part in parts:
+    for part in parts:  # Only now, since an ensemble's trees copy the migrated first one.
         unpack(part)
     _check(model)
     if sample and not answers_alike(model, **sample):

@@ -234,7 +234,8 @@ def test_a_thinned_baseline_forest_is_noted():
 
 @pytest.mark.parametrize("as_texts", [True, False])
 def test_a_short_search_by_time_validates_on_the_latest_rows(as_texts, monkeypatch):
-    monkeypatch.setattr(select, "affordable_splits", lambda splits, *_: splits[:1])
+    limit = "affordable_folds" if as_texts else "ceil"  # Either then allows only one fold.
+    monkeypatch.setattr(f"fasttune.bandit.folds.{limit}", lambda *_: 1)
     table = plain_tickets(120)[["body", "team"]].assign(day=np.arange(120))
     table["body"] = table["body"] if as_texts else np.random.default_rng(0).random(120)
     model = fasttune.select(table, label="team", time="day", budget=1).model

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import random
+import shutil
 import zipfile
 
 import pandas as pd
@@ -191,3 +192,14 @@ def test_half_an_emoji_is_found_after_a_backslash_of_the_texts_own(read):
 def test_json_lines_are_not_mended_by_being_read_together(content, read):
     with pytest.raises(ValueError, match="not valid JSON"):
         read(content, "t.jsonl")
+
+
+@pytest.mark.parametrize("in_zip", [False, True])
+def test_a_long_text_in_a_folder_is_read_whole(tmp_path, in_zip):
+    texts = ["é word\r\n" * 3000, "x" * 2**13]
+    for name, text in zip("ab", texts, strict=True):
+        (tmp_path / "texts" / name).mkdir(parents=True)
+        (tmp_path / "texts" / name / "1.txt").write_bytes(text.encode("utf-8-sig"))
+    path = tmp_path / "texts"
+    path = shutil.make_archive(path, "zip", path) if in_zip else path
+    assert read_table(path).frame["text"].tolist() == texts
